@@ -1,0 +1,140 @@
+"""Scopes, and the searchable entries in them, in SQL."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from contextmode.memory import jobs
+from contextmode.memory.storage.tables import entries, scopes
+from contextmode.retrieval.terms import date_terms, split_terms, term_ids
+
+INDEX_JOB = "index"
+
+ScopeKind = Literal["user", "session"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_BRIEF_BYTES = 12
+
+
+class Scope(NamedTuple):
+    """A scope's state at one moment; `ScopeRow` explains the fields."""
+
+    id: int
+    tenant: str
+    seq: int
+    indexed_seq: int
+    rebuild_seq: int
+    epoch: int
+    large: bool
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    kind: str
+    key: str
+    session: str | None
+    position: int
+    role: str
+    speaker: str | None
+    source: str
+    at: float
+    priority: int
+    pinned: bool
+    standing: bool
+    tokens: int
+    text: str
+    seq: int = 0
+    # For whoever shows the entry, to keep its rendering for as long as the entry is cached.
+    shown: Any = field(default=None, repr=False)
+
+    @property
+    def time(self) -> datetime:
+        return _EPOCH + timedelta(seconds=self.at)
+
+    @property
+    def identity(self) -> Hashable:
+        return identity_of(self.text, self.session, self.position)
+
+
+def identity_of(text: str, session: str | None, position: int) -> Hashable:
+    """Equal for repeats. A bare "yes" is no repeat: each one answers its own question."""
+    brief = len(text) <= _BRIEF_BYTES and len(text.encode()) <= _BRIEF_BYTES
+    return (session, position) if brief else text
+
+
+SCOPE_COLUMNS = [scopes.c[name] for name in Scope._fields]
+_ENTRY_FIELDS = [entry.name for entry in fields(Entry) if entry.name != "shown"]
+
+_BY_ID = select(*SCOPE_COLUMNS).where(scopes.c.id == bindparam("id"))
+_BY_NAME = select(*SCOPE_COLUMNS).where(
+    *(scopes.c[column] == bindparam(column) for column in ("tenant", "kind", "name"))
+)
+_ADVANCE = (
+    update(scopes)
+    .where(scopes.c.id == bindparam("scope"))
+    .values(seq=scopes.c.seq + bindparam("added"))
+    .returning(scopes.c.seq)
+)
+_INSERT = insert(entries)
+_BETWEEN = (
+    select(entries.c.terms, *(entries.c[name] for name in _ENTRY_FIELDS))
+    .where(
+        entries.c.scope_id == bindparam("scope"),
+        entries.c.seq.between(bindparam("first"), bindparam("last")),
+    )
+    .order_by(entries.c.seq)
+)
+
+
+def scope_by_id(connection: Connection, scope_id: int) -> Scope | None:
+    row = connection.execute(_BY_ID, {"id": scope_id}).first()
+    return Scope(*row) if row else None
+
+
+def find_scope(connection: Connection, tenant: str, kind: ScopeKind, name: str) -> Scope | None:
+    row = connection.execute(_BY_NAME, {"tenant": tenant, "kind": kind, "name": name}).first()
+    return Scope(*row) if row else None
+
+
+def ensure_scope(connection: Connection, tenant: str, kind: ScopeKind, name: str) -> Scope:
+    if scope := find_scope(connection, tenant, kind, name):
+        return scope
+    created = insert(scopes).values(tenant=tenant, kind=kind, name=name).returning(*SCOPE_COLUMNS)
+    return Scope(*connection.execute(created).one())
+
+
+def entry_row(entry: Entry) -> dict[str, Any]:
+    """The entry with its terms. Splitting them takes time, so it is done before the transaction."""
+    terms = term_ids([*split_terms(entry.text), *date_terms(entry.time)])
+    return {name: getattr(entry, name) for name in _ENTRY_FIELDS} | {"terms": terms.tobytes()}
+
+
+def add_entries(connection: Connection, scope: Scope, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        before = _make_room(connection, scope, len(rows))
+        place = {"tenant": scope.tenant, "scope_id": scope.id}
+        numbered = [row | place | {"seq": seq} for seq, row in enumerate(rows, before + 1)]
+        connection.execute(_INSERT, numbered)
+
+
+def merge_scope(connection: Connection, source: Scope, target: Scope) -> None:
+    """Move all entries to the end of `target`. Their vectors follow from SQL's copy."""
+    before = _make_room(connection, target, source.seq)
+    moved = update(entries).where(entries.c.scope_id == source.id)
+    connection.execute(moved.values(scope_id=target.id, seq=entries.c.seq + before))
+    connection.execute(delete(scopes).where(scopes.c.id == source.id))
+
+
+def entries_after(connection: Connection, scope: Scope, seq: int) -> list[tuple[Entry, bytes]]:
+    """Entries newer than `seq`, each with its term ids."""
+    rows = connection.execute(_BETWEEN, {"scope": scope.id, "first": seq + 1, "last": scope.seq})
+    return [(Entry(*row[1:]), row[0]) for row in rows.all()]
+
+
+def _make_room(connection: Connection, scope: Scope, added: int) -> int:
+    seq: int = connection.execute(_ADVANCE, {"scope": scope.id, "added": added}).scalar_one()
+    jobs.request(connection, scope.tenant, INDEX_JOB, scope.id)
+    return seq - added

@@ -1,0 +1,160 @@
+"""Keep Chroma in step with SQL: embed what is new, and put back what was lost."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, update
+
+from contextmode.memory.recall.entries import INDEX_JOB, Scope, scope_by_id
+from contextmode.memory.storage.database import AnyRow, Database
+from contextmode.memory.storage.tables import entries, jobs, scopes, vectors
+from contextmode.retrieval.chroma import ChromaIndex, Shelf
+from contextmode.retrieval.encoder.loader import Encoder
+from contextmode.retrieval.encoder.spec import Vectors
+
+_SCOPES_PER_SHELF = 256
+# One step of a job: long enough to pay for its commits, short enough for others to get a turn.
+_STEP_ENTRIES = 2000
+_STEP_TOKENS = 8000
+
+_WITH_VECTORS = entries.outerjoin(vectors)
+
+
+def shelf_of(scope: Scope) -> Shelf:
+    if scope.large:
+        return Shelf(f"scope-{scope.id}", searched=True)
+    return Shelf(f"shared-{scope.id // _SCOPES_PER_SHELF}", searched=False)
+
+
+def vector_ids(scope: Scope, seq: int, pieces: int) -> list[str]:
+    return [f"{scope.id}:{seq}:{piece}" for piece in range(pieces)]
+
+
+def seq_of(vector_id: str) -> int:
+    return int(vector_id.split(":")[1])
+
+
+def indexed_ids(connection: Connection, scope: Scope, after_seq: int) -> list[str]:
+    """The ids that Chroma should hold for the scope's entries after `after_seq`."""
+    pieces = select(entries.c.seq, vectors.c.pieces).join(vectors).order_by(entries.c.seq)
+    within = entries.c.seq.between(after_seq + 1, scope.indexed_seq)
+    rows = connection.execute(pieces.where(entries.c.scope_id == scope.id, within)).all()
+    return [vector_id for seq, count in rows for vector_id in vector_ids(scope, seq, count)]
+
+
+def schedule_rebuild(connection: Connection, *which: ColumnElement[bool]) -> None:
+    """Have the scopes (all, by default) indexed again from their first entry."""
+    subjects = select(scopes.c.id).where(*which)
+    connection.execute(delete(jobs).where(jobs.c.kind == INDEX_JOB, jobs.c.subject.in_(subjects)))
+    wanted = select(scopes.c.tenant, literal(INDEX_JOB), scopes.c.id, literal(time.time()))
+    columns = ["tenant", "kind", "subject", "due"]
+    connection.execute(insert(jobs).from_select(columns, wanted.where(scopes.c.seq > 0, *which)))
+    lost = {"indexed_seq": 0, "rebuild_seq": scopes.c.seq, "epoch": scopes.c.epoch + 1}
+    connection.execute(update(scopes).where(*which).values(lost))
+
+
+class Indexer:
+    def __init__(
+        self, database: Database, encoder: Encoder, chroma: ChromaIndex, exact_limit: int
+    ) -> None:
+        self._database = database
+        self._encoder = encoder
+        self._chroma = chroma
+        self._exact_limit = exact_limit
+
+    def step(self, scope_id: int) -> bool:
+        """Index the scope's next entries. Repeating a step after a crash does no harm."""
+        with self._database.reading() as connection:
+            scope = scope_by_id(connection, scope_id)
+            if scope is None:
+                return False
+            rows = _next_rows(connection, scope, scope.indexed_seq)
+        made = self._embed([row for row in rows if row.data is None])
+        self._put(scope, rows, made)
+        reached = rows[-1].seq if rows else scope.seq
+        with self._database.writing() as connection:
+            _keep_copies(connection, scope, made)
+            unchanged = (scopes.c.id == scope.id, scopes.c.epoch == scope.epoch)
+            connection.execute(update(scopes).where(*unchanged).values(indexed_seq=reached))
+        if reached < scope.seq:
+            return True
+        if not scope.large and self._count_vectors(scope) > self._exact_limit:
+            self._move_to_own_shelf(scope._replace(indexed_seq=reached))
+        return False
+
+    def _embed(self, rows: Sequence[AnyRow]) -> dict[int, Vectors]:
+        if not rows:
+            return {}
+        self._encoder.wait()
+        # With the speaker's name, "What did Ana buy?" lies close to her "I bought a lamp".
+        texts = [f"{row.speaker}: {row.text}" if row.speaker else row.text for row in rows]
+        return dict(zip((row.id for row in rows), self._encoder.embed_texts(texts), strict=True))
+
+    def _put(self, scope: Scope, rows: Sequence[AnyRow], made: dict[int, Vectors]) -> None:
+        ids, blocks = [], []
+        for row in rows:
+            block = made.get(row.id)
+            if block is None:
+                block = np.frombuffer(row.data, "<f4").reshape(row.pieces, -1)
+            ids += vector_ids(scope, row.seq, len(block))
+            blocks.append(block)
+        if ids:
+            self._chroma.put(shelf_of(scope), ids, np.concatenate(blocks))
+
+    def _count_vectors(self, scope: Scope) -> int:
+        total = select(func.sum(vectors.c.pieces)).select_from(_WITH_VECTORS)
+        with self._database.reading() as connection:
+            return connection.scalar(total.where(entries.c.scope_id == scope.id)) or 0
+
+    def _move_to_own_shelf(self, scope: Scope) -> None:
+        """Copy, switch and only then delete, so that searches never find the shelf half filled."""
+        moved, seq = scope._replace(large=True, seq=scope.indexed_seq), 0
+        while True:
+            with self._database.reading() as connection:
+                rows = _next_rows(connection, moved, seq)
+            if not rows:
+                break
+            self._put(moved, rows, {})
+            seq = rows[-1].seq
+        with self._database.writing() as connection:
+            switch = update(scopes).where(scopes.c.id == scope.id)
+            connection.execute(switch.values(large=True, epoch=scopes.c.epoch + 1))
+            left_behind = indexed_ids(connection, scope, 0)
+        self._chroma.delete(shelf_of(scope), left_behind)
+
+
+def _next_rows(connection: Connection, scope: Scope, after_seq: int) -> list[AnyRow]:
+    columns = [entries.c[name] for name in ("id", "seq", "speaker", "text", "tokens")]
+    statement = (
+        select(*columns, vectors.c.pieces, vectors.c.data)
+        .select_from(_WITH_VECTORS)
+        .where(entries.c.scope_id == scope.id, entries.c.seq.between(after_seq + 1, scope.seq))
+        .order_by(entries.c.seq)
+        .limit(_STEP_ENTRIES)
+    )
+    rows, tokens, pieces = [], 0, 0
+    with connection.execute(statement) as result:
+        for row in result:
+            rows.append(row)
+            tokens += row.tokens if row.data is None else 0
+            pieces += row.pieces or 0
+            if tokens >= _STEP_TOKENS or pieces >= _STEP_ENTRIES:
+                break
+    return rows
+
+
+def _keep_copies(connection: Connection, scope: Scope, made: dict[int, Vectors]) -> None:
+    # An entry may have been removed, or moved and embedded there, since the step began.
+    wanted = select(entries.c.id).select_from(_WITH_VECTORS).where(vectors.c.entry_id.is_(None))
+    copies = [
+        {
+            "entry_id": entry_id,
+            "tenant": scope.tenant,
+            "pieces": len(made[entry_id]),
+            "data": made[entry_id].astype("<f4").tobytes(),
+        }
+        for entry_id in connection.scalars(wanted.where(entries.c.id.in_(made))).all()
+    ]
+    if copies:
+        connection.execute(insert(vectors), copies)

@@ -1,0 +1,63 @@
+"""What a search looks for: weighted terms, and a vector that is made once, when first needed."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.resources import files
+
+from contextmode.retrieval.encoder.loader import Encoder
+from contextmode.retrieval.encoder.spec import QueryVector
+from contextmode.retrieval.errors import UnavailableError
+from contextmode.retrieval.terms import split_terms
+
+_CUES = {
+    name: re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.IGNORECASE)
+    for name, patterns in tomllib.loads(
+        files(__package__).joinpath("cues.toml").read_text("utf-8")
+    ).items()
+}
+_STANDING_CHARS = 400  # a longer message costs too much to carry unasked
+_FOLLOW_UP_WORDS = 3
+_BORROWED_CHARS = 200
+_BORROWED_WEIGHT = 0.4
+_END_CHARS = 4000  # of a longer input, only this much of each end gives terms
+_IDENTIFIER = re.compile(r"(?=.*\d{3})(?!\d{1,4}$|\d+(?:s|st|nd|rd|th)$)[a-z\d]+")
+
+
+def states_preference(text: str) -> bool:
+    return len(text) <= _STANDING_CHARS and _CUES["standing"].search(text) is not None
+
+
+class Query:
+    def __init__(self, text: str, encoder: Encoder, earlier: Sequence[str] = ()) -> None:
+        """`earlier` holds the turns just before, from which a short follow-up borrows."""
+        if len(text) > 2 * _END_CHARS:
+            text = f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
+        terms = split_terms(text)
+        self.weights = dict.fromkeys(terms, 1.0)
+        self.personal = _CUES["personal"].search(text) is not None
+        if earlier and _is_follow_up(text, terms):
+            borrowed = " ".join(turn[:_BORROWED_CHARS] for turn in earlier)
+            self.weights = dict.fromkeys(split_terms(borrowed), _BORROWED_WEIGHT) | self.weights
+            text = f"{borrowed} {text}"
+        self.identifiers = [term for term in self.weights if _IDENTIFIER.fullmatch(term)]
+        self.degraded: set[str] = set()
+        self._text = text
+        self._encoder = encoder
+
+    @cached_property
+    def vector(self) -> QueryVector | None:
+        if not self._text.strip():
+            return None
+        try:
+            return self._encoder.embed_query(self._text)
+        except UnavailableError:
+            self.degraded.add("encoder")
+            return None
+
+
+def _is_follow_up(text: str, terms: list[str]) -> bool:
+    # A Chinese word of two characters makes about four terms.
+    words = sum(1 if term.isascii() else 0.25 for term in terms)
+    return not terms or (words <= _FOLLOW_UP_WORDS and _CUES["follow_up"].search(text) is not None)

@@ -1,0 +1,162 @@
+"""Order a scope's entries for a query, and decide which of them are worth a prompt."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contextmode.memory.recall.query import Query
+from contextmode.memory.recall.scope_index import NO_ROW, ScopeIndex
+from contextmode.retrieval.arrays import Mask, Rows, Scores
+from contextmode.retrieval.fusion import Match, chance_relevance, fuse
+from contextmode.retrieval.similarity import VectorMatch
+
+_DAY_SECONDS = 86_400
+_SHORTLIST_ROWS = 2000
+_SPARE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Weights are in standard deviations of the keyword score; levels are on the cosine's scale."""
+
+    vector: float = 1.5
+    # An answer seldom repeats the question, so a turn takes a share of its neighbours' scores.
+    previous: float = 0.35
+    following: float = 0.15
+    two_away: float = 0.12
+    opening: float = 0.8  # makes up for a first turn's lack of turns before it
+    session: float = 0.25  # of the best score in the same session
+    named_speaker: float = 3.5
+    own_words: float = 0.7  # for the user's turns, when the query is about the user
+    asks: float = -0.7  # a turn that ends in a question rarely holds an answer
+    # For each factor e in length: short turns say little, and long ones cost more than they say.
+    short: float = -0.3
+    long: float = -1.5
+    usual_tokens: int = 50
+    priority: float = 0.1  # for each point
+    freshness: float = 0.4  # all that age can take away: enough for a tie, too little to bury
+
+    gate: float = 0.12  # how far above chance the best entry must be
+    # Each step by which the best entry clears the gate lowers the bar for the rest by this many.
+    widening: float = 2.5
+    floor: float = 0.2
+    speaker_relevance: float = 0.1
+    own_words_relevance: float = 0.05
+    preferences: int = 3  # standing preferences that pass without the gate
+
+
+TUNING = Tuning()
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    index: ScopeIndex
+    score: Scores
+    match: Match
+
+
+def rank(
+    index: ScopeIndex,
+    query: Query,
+    vectors: VectorMatch | None,
+    now: float,
+    half_life_days: float,
+    tuning: Tuning = TUNING,
+) -> Ranking:
+    # A speaker's name points at their turns, not at the turns in which others greet them.
+    names = query.weights.keys() & index.speakers_by_term.keys()
+    if names == query.weights.keys():
+        names = set()
+    keywords = index.match_terms({t: w for t, w in query.weights.items() if t not in names})
+    match = fuse(keywords, vectors, tuning.vector)
+    score = match.score + _from_surroundings(index, match.score, tuning)
+    score += _prior(index, now, half_life_days, tuning)
+    relevance = match.relevance
+    for name in names:
+        for speaker in index.speakers_by_term[name]:
+            spoken = index.speaker.values == speaker
+            score[spoken] += tuning.named_speaker / len(names)
+            relevance[spoken] += tuning.speaker_relevance / len(names)
+    if query.personal:
+        score[index.from_user.values] += tuning.own_words
+        relevance[index.from_user.values] += tuning.own_words_relevance
+    if query.identifiers:  # an order number settles the matter, however long the input
+        quoted = index.match_terms(dict.fromkeys(query.identifiers, 1.0)).coverage > 0
+        relevance[quoted] = np.maximum(
+            relevance[quoted], chance_relevance(len(index)) + tuning.gate
+        )
+    return Ranking(index, score, match)
+
+
+def relevant(ranking: Ranking, in_view: Mask, tuning: Tuning = TUNING) -> Mask:
+    """The gate. Turns `in_view` do not open it: an input always resembles its own conversation."""
+    index, relevance = ranking.index, ranking.match.relevance
+    gate = chance_relevance(len(index)) + tuning.gate
+    clear = relevance >= np.float32(gate)
+    anchors = clear & ~in_view
+    if not anchors.any():
+        return clear
+    margin = float(relevance[anchors].max()) - gate
+    bar = max(min(tuning.floor, gate), gate - tuning.widening * margin)
+    passed = np.append(relevance >= np.float32(bar), False)  # NO_ROW points at the spare place
+    # A turn brings its reply, and what it replies to. A user's turn replies only to a question.
+    previous = index.previous.values[anchors]
+    passed[previous[index.asks.values[previous] | ~index.from_user.values[anchors]]] = True
+    passed[index.following.values[anchors]] = True
+    return passed[:-1]
+
+
+def shortlist(ranking: Ranking, among: Mask, tokens: int) -> Rows:
+    """The best rows without repeats: enough to fill `tokens`, and some for the gaps at the end."""
+    rows = best_rows(ranking.score, among, max(_SHORTLIST_ROWS, tokens // 4))
+    _, first = np.unique(ranking.index.first_alike.values[rows], return_index=True)
+    rows = rows[np.sort(first)]
+    # A long entry may be cut or passed over, so it does not close the list.
+    filled = np.minimum(ranking.index.tokens.values[rows], tokens / 8).cumsum()
+    return rows[: filled.searchsorted(tokens) + _SPARE_ROWS]
+
+
+def preferences(ranking: Ranking, among: Mask, tuning: Tuning = TUNING) -> Rows:
+    """The standing preferences closest to the query, which a request seldom names."""
+    return best_rows(
+        ranking.match.relevance, among & ranking.index.standing.values, tuning.preferences
+    )
+
+
+def best_rows(score: Scores, among: Mask, limit: int) -> Rows:
+    """Highest first; of equals, the newest."""
+    rows = among.nonzero()[0][::-1]
+    if len(rows) > 4 * limit:
+        rows = rows[score[rows] >= np.partition(score[rows], -limit)[-limit]]
+    return rows[(-score[rows]).argsort(kind="stable")[:limit]]
+
+
+def _from_surroundings(index: ScopeIndex, score: Scores, tuning: Tuning) -> Scores:
+    previous, following = index.previous.values, index.following.values
+    padded = np.zeros((3, len(score) + 1), np.float32)  # NO_ROW reads the zero at the end
+    own, before, after = padded
+    np.maximum(score, 0, out=own[:-1])
+    before[:-1], after[:-1] = own[previous], own[following]
+    session_best = np.zeros(len(index.sessions), np.float32)
+    np.maximum.at(session_best, index.session.values, score)
+    shares: Scores = (
+        tuning.previous * before[:-1]
+        + tuning.following * after[:-1]
+        + tuning.two_away * (before[previous] + after[following])
+        + tuning.session * session_best[index.session.values]
+    )
+    shares[previous == NO_ROW] += tuning.opening
+    return shares
+
+
+def _prior(index: ScopeIndex, now: float, half_life_days: float, tuning: Tuning) -> Scores:
+    length = np.log(np.maximum(index.tokens.values, 1) / tuning.usual_tokens)
+    half_lives = np.maximum(now - index.at.values, 0) / (half_life_days * _DAY_SECONDS)
+    half_lives[index.pinned] = 0
+    prior: Scores = (
+        np.minimum(tuning.long * length, -tuning.short * length)
+        + tuning.priority * index.priority.values
+        + tuning.freshness * np.exp2(-half_lives).astype(np.float32)
+    )
+    prior[index.asks.values] += tuning.asks
+    return prior

@@ -1,0 +1,169 @@
+"""Answer a query from one scope: for a search, or for a prompt."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from contextmode.memory.cache import Cache
+from contextmode.memory.recall import ranking
+from contextmode.memory.recall.entries import Entry, Scope
+from contextmode.memory.recall.indexer import schedule_rebuild
+from contextmode.memory.recall.query import Query
+from contextmode.memory.recall.ranking import Ranking
+from contextmode.memory.recall.scope_index import ScopeIndex, VectorsLostError
+from contextmode.memory.storage.database import Database
+from contextmode.memory.storage.tables import scopes
+from contextmode.retrieval.arrays import Rows
+from contextmode.retrieval.chroma import ChromaIndex
+from contextmode.retrieval.errors import UnavailableError
+from contextmode.retrieval.similarity import VectorMatch
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_HALF_LIFE_DAYS = 90.0
+
+Why = Literal["match", "pinned", "reported", "preference"]
+
+
+class Found(NamedTuple):
+    entry: Entry
+    score: float
+    cosine: float | None  # None while the entry has no vector to compare
+    coverage: float
+    why: Why
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """What a prompt asks of memory."""
+
+    now: datetime
+    half_life_days: float
+    tokens: int  # the most that it could show
+    session: str
+    in_view_from: int  # the position from which that session is shown verbatim
+    reported: list[int]  # positions of documents just handed in, which need not pass the gate
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled:
+    pinned: list[Found] = field(default_factory=list)
+    reported: list[Found] = field(default_factory=list)
+    found: list[Found] = field(default_factory=list)  # best first
+    outranked: int = 0  # relevant, but a repeat or far beyond what could fit
+    irrelevant: int = 0
+
+
+class Recaller:
+    def __init__(
+        self,
+        database: Database,
+        chroma: ChromaIndex,
+        cache: Cache[ScopeIndex],
+        hurry: Callable[[int], None],
+    ) -> None:
+        self._database = database
+        self._chroma = chroma
+        self._cache = cache
+        self._hurry = hurry
+
+    def search(self, scope: Scope, query: Query, now: datetime, limit: int) -> list[Found]:
+        """The best entries, however poor."""
+        with self._ranked(scope, query, now, DEFAULT_HALF_LIFE_DAYS) as ranked:
+            if ranked is None:
+                return []
+            comparable = ranked.match.has_vector | (ranked.match.coverage > 0)
+            return _found(ranked, ranking.best_rows(ranked.score, comparable, limit), "match")
+
+    def recall(self, scope: Scope, query: Query, wanted: Wanted) -> Recalled:
+        """What is pinned or reported, what is relevant, and the closest standing preferences."""
+        with self._ranked(scope, query, wanted.now, wanted.half_life_days) as ranked:
+            return Recalled() if ranked is None else _choose(ranked, wanted, query.personal)
+
+    @contextmanager
+    def _ranked(
+        self, scope: Scope, query: Query, now: datetime, half_life_days: float
+    ) -> Iterator[Ranking | None]:
+        if not scope.seq:
+            yield None
+            return
+        _ = query.vector  # made before the scope is locked, so that one user's calls overlap
+        with self._cache.using(scope.id) as index:
+            index.load_entries(self._database, scope)
+            if not index:
+                yield None
+                return
+            vectors = self._match_vector(index, scope, query)
+            yield ranking.rank(index, query, vectors, now.timestamp(), half_life_days)
+
+    def _match_vector(self, index: ScopeIndex, scope: Scope, query: Query) -> VectorMatch | None:
+        if scope.indexed_seq < scope.seq:
+            self._hurry(scope.id)
+        if query.vector is None:
+            return None
+        if scope.indexed_seq < scope.rebuild_seq:
+            query.degraded.add("vector_index")
+        try:
+            index.load_vectors(self._database, self._chroma, scope)
+            return index.match_vector(query.vector, self._chroma, scope)
+        except VectorsLostError:
+            with self._database.writing() as connection:
+                # Unless the scope has changed under us, which explains the loss.
+                schedule_rebuild(connection, scopes.c.id == scope.id, scopes.c.epoch == scope.epoch)
+        except UnavailableError as error:
+            logger.warning("recall uses keywords only: %s", error)
+        query.degraded.add("vector_index")
+        return None
+
+
+def _choose(ranked: Ranking, wanted: Wanted, personal: bool) -> Recalled:
+    index = ranked.index
+    own = index.session.values == index.sessions.get(wanted.session, -1)
+    in_view = own & index.in_dialogue.values & (index.position.values >= wanted.in_view_from)
+    given = np.zeros(len(index), np.bool_)
+    if wanted.reported:
+        given = own & np.isin(index.position.values, wanted.reported)
+    given[index.pinned] = False
+    reported = ranking.best_rows(index.priority.values, given, len(index))
+    given[index.pinned] = True
+    pinned = np.array(index.pinned, np.intp)
+    passed = ranking.relevant(ranked, in_view) & ~given
+    rows = ranking.shortlist(ranked, passed, wanted.tokens)
+    liked = ranking.preferences(ranked, ~given)
+    unused = ~(passed | given | in_view)
+    unused[liked] = False
+    return Recalled(
+        pinned=_found(ranked, pinned[(-ranked.score[pinned]).argsort()], "pinned"),
+        reported=_found(ranked, reported, "reported"),
+        found=_with_preferences(
+            _found(ranked, rows, "match"), _found(ranked, liked, "preference"), personal
+        ),
+        outranked=int(passed.sum()) - len(rows),
+        irrelevant=int(unused.sum()),
+    )
+
+
+def _found(ranked: Ranking, rows: Rows, why: Why) -> list[Found]:
+    if not len(rows):
+        return []
+    columns = (ranked.score, ranked.match.cosine, ranked.match.coverage, ranked.match.has_vector)
+    return [
+        Found(ranked.index.entries[row], score, cosine if has_vector else None, coverage, why)
+        for row, score, cosine, coverage, has_vector in zip(
+            rows.tolist(), *(column[rows].tolist() for column in columns), strict=True
+        )
+    ]
+
+
+def _with_preferences(matches: list[Found], liked: list[Found], personal: bool) -> list[Found]:
+    """For a personal request they follow the best match; otherwise they take what room is left."""
+    ahead = matches[:1] if personal else matches
+    unique: dict[Entry, Found] = {}
+    for found in (*ahead, *liked, *matches[len(ahead) :]):
+        unique.setdefault(found.entry, found)
+    return list(unique.values())

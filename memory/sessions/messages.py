@@ -1,0 +1,138 @@
+"""Read and count OpenAI-shaped messages."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from contextmode.memory.validation import clean_json
+from contextmode.retrieval.tokens import TokenCounter
+
+Message = dict[str, Any]
+
+# OpenAI's framing: for each message, for a name, and for the start of the reply.
+MESSAGE_TOKENS = 3
+NAME_TOKENS = 1
+REPLY_TOKENS = 3
+# What providers charge for media is not knowable here. This is OpenAI's price of a 1024 px square
+# image; sound and files are charged by size where that is more.
+MEDIA_TOKENS = 765
+LOW_DETAIL_IMAGE_TOKENS = 85
+MEDIA_CHARS_PER_TOKEN = 500
+
+REASONING_FIELDS = ("reasoning", "reasoning_content")
+_PART_TYPES = frozenset({"text", "refusal", "image_url", "input_audio", "file"})
+
+
+def is_parts(content: object, role: str) -> bool:
+    """People send only parts in a list; a tool's list may be data that has a `type` of its own."""
+    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
+        return False
+    types = [part.get("type") for part in content]
+    if not types or not all(isinstance(kind, str) for kind in types):
+        return False
+    return role in ("user", "assistant") or all(
+        part["type"] in _PART_TYPES and part["type"] in part for part in content
+    )
+
+
+def part_text(part: dict[str, Any]) -> str | None:
+    text = part.get("text", part.get("refusal"))
+    return text if isinstance(text, str) else None
+
+
+def content_text(content: str | list[dict[str, Any]] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(text for part in content if (text := part_text(part)))
+    return content or ""
+
+
+def sendable(message: Message) -> Message:
+    """The message as a provider takes it: JSON content becomes readable lines."""
+    content = message["content"]
+    if content is None or isinstance(content, str) or is_parts(content, message["role"]):
+        return message
+    return {**message, "content": readable(content)}
+
+
+def searchable_text(message: Message, is_data: bool) -> str:
+    """What a message says, for the index and for showing it outside its conversation."""
+    text = content_text(sendable(message)["content"])
+    if is_data and text.lstrip().startswith(("{", "[")):
+        text = _readable_if_json(text)
+    calls = [call_text(call) for call in message.get("tool_calls", ())]
+    return "\n".join(filter(None, [text, message.get("refusal"), *calls]))
+
+
+def call_text(call: dict[str, Any]) -> str:
+    body = call.get("function") or call["custom"]
+    return f"{body['name']}({body.get('arguments', body.get('input', ''))})"
+
+
+def readable(value: object) -> str:
+    return "\n".join(_lines(value, ""))
+
+
+def _lines(value: object, path: str) -> Iterator[str]:
+    """One `path: value` line for each leaf, so that a line still makes sense when cut out."""
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _lines(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        for number, item in enumerate(value, 1):
+            yield from _lines(item, f"{path}[{number}]")
+    else:
+        leaves = value if isinstance(value, list) and value else [value]
+        text = ", ".join(leaf if isinstance(leaf, str) else json.dumps(leaf) for leaf in leaves)
+        yield f"{path}: {text}" if path else text
+
+
+def _readable_if_json(text: str) -> str:
+    try:
+        # Numbers stay as written: 19.90 is a price, and 19.9 is not what the tool said.
+        return readable(clean_json(json.loads(text, parse_float=str, parse_int=str)))
+    except (ValueError, RecursionError):
+        return text
+
+
+def body_tokens(message: Message, counter: TokenCounter) -> int:
+    """The tokens of a sendable message without its framing."""
+    content, count = message["content"], counter.count
+    if isinstance(content, list):
+        tokens = sum(_part_tokens(part, counter) + 1 for part in content)
+    else:
+        tokens = count(content) if content else 0
+    if len(message) > 2:
+        tokens += sum(
+            count(message[key]) for key in ("refusal", *REASONING_FIELDS) if key in message
+        )
+        if "tool_calls" in message:
+            tokens += json_tokens(message["tool_calls"], counter)
+    return tokens
+
+
+def framing_tokens(message: Message, counter: TokenCounter) -> int:
+    tokens = MESSAGE_TOKENS + counter.count(message["role"])
+    if "name" in message:
+        tokens += NAME_TOKENS + counter.count(message["name"])
+    if "tool_call_id" in message:
+        tokens += counter.count(message["tool_call_id"])
+    return tokens
+
+
+def message_tokens(message: Message, counter: TokenCounter) -> int:
+    return framing_tokens(message, counter) + body_tokens(message, counter)
+
+
+def json_tokens(value: object, counter: TokenCounter) -> int:
+    """Providers render tools and calls more tersely than JSON, so this errs on the safe side."""
+    return counter.count(json.dumps(value, ensure_ascii=False))
+
+
+def _part_tokens(part: dict[str, Any], counter: TokenCounter) -> int:
+    if (text := part_text(part)) is not None:
+        return counter.count(text)
+    if "image" not in part["type"]:
+        return max(MEDIA_TOKENS, len(str(part)) // MEDIA_CHARS_PER_TOKEN)
+    image = part.get("image_url")
+    low_detail = isinstance(image, dict) and image.get("detail") == "low"
+    return LOW_DETAIL_IMAGE_TOKENS if low_detail else MEDIA_TOKENS

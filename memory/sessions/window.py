@@ -1,0 +1,145 @@
+"""The end of a session in process, caught up with SQL on each use."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Select, bindparam, select, text
+
+from contextmode.memory.recall.entries import identity_of
+from contextmode.memory.sessions.events import DATA_TYPES
+from contextmode.memory.sessions.log import as_event
+from contextmode.memory.sessions.messages import (
+    body_tokens,
+    framing_tokens,
+    searchable_text,
+    sendable,
+)
+from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.storage.database import Database
+from contextmode.memory.storage.tables import events
+from contextmode.retrieval.tokens import TokenCounter
+
+_PAGE = 64
+_MAX_INSTRUCTIONS = 200
+_EVENT_BYTES = 1200
+# A long message may be cut, so it counts for no more than this towards filling the window.
+_MAX_WEIGHT = 256
+
+_OF_SESSION = select(events).where(events.c.session_id == bindparam("session"))
+_UP_TO = _OF_SESSION.where(events.c.position <= bindparam("last"))
+_NEWEST_FIRST = _UP_TO.order_by(events.c.position.desc())
+_PAGE_AFTER = _NEWEST_FIRST.where(events.c.position > bindparam("after")).limit(_PAGE)
+_LAST_USER_TURN = _NEWEST_FIRST.where(events.c.type == "user_input").limit(1)
+_IS_SYSTEM = text("type = 'system_event'")  # a literal, so that the partial index serves it
+_LAST_SYSTEM = _NEWEST_FIRST.where(_IS_SYSTEM).limit(_MAX_INSTRUCTIONS)
+_FIRST_SYSTEM = _UP_TO.where(_IS_SYSTEM).order_by(events.c.position).limit(1)
+
+
+class HeldEvent:
+    """A stored event, with what each prompt would otherwise work out again."""
+
+    def __init__(self, row: Mapping[Any, Any], session: str) -> None:
+        self.event = as_event(row)
+        self.message = sendable(row["message"])
+        self.weight = min(self.event.tokens, _MAX_WEIGHT) + 4
+        self.nbytes = _EVENT_BYTES + 2 * len(str(row["message"]))
+        self._session = session
+        self._tokenizer: str | None = row["tokenizer"]
+        self._counted: tuple[TokenCounter, int] | None = None
+
+    @cached_property
+    def text(self) -> str:
+        return searchable_text(self.message, self.event.type in DATA_TYPES)
+
+    @cached_property
+    def identity(self) -> Hashable:
+        return identity_of(self.text, self._session, self.event.position)
+
+    @property
+    def instructs(self) -> bool:
+        return self.event.type == "system_event" and self.event.role in ("system", "developer")
+
+    def tokens(self, counter: TokenCounter) -> int:
+        """As a message of a prompt, framing included."""
+        counted = self._counted
+        if counted is None or counted[0] is not counter:
+            cached = counter.name is not None and counter.name == self._tokenizer
+            body = self.event.tokens if cached else body_tokens(self.message, counter)
+            counted = self._counted = (counter, body + framing_tokens(self.message, counter))
+        return counted[1]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """Oldest first. `events` opens with a user's turn, even one from far before the rest."""
+
+    instructions: list[HeldEvent]
+    events: list[HeldEvent]
+
+
+class Window:
+    def __init__(self) -> None:
+        self._events: list[HeldEvent] = []  # consecutive positions
+        self._instructions: dict[int, HeldEvent] = {}
+        self._opener: tuple[int, list[HeldEvent]] = (0, [])  # and the position it was sought for
+        self._weight = 0
+        self._event_bytes = 0
+
+    @property
+    def nbytes(self) -> int:
+        aside = [*self._instructions.values(), *self._opener[1]]
+        return _EVENT_BYTES + self._event_bytes + sum(held.nbytes for held in aside)
+
+    def view(self, database: Database, state: SessionState, tokens: int) -> View:
+        """At least the last `tokens` of the session, where it has as many."""
+        if not state.length:
+            return View([], [])
+
+        def load(statement: Select[Any], last: int, after: int = 0) -> list[HeldEvent]:
+            with database.reading() as connection:
+                bounds = {"session": state.id, "last": last, "after": after}
+                rows = connection.execute(statement, bounds).mappings().all()
+            return [HeldEvent(row, state.name) for row in reversed(rows)]
+
+        newest = self._events[-1].event.position if self._events else 0
+        if state.length > newest:
+            added = load(_PAGE_AFTER, state.length, newest)
+            if added[0].event.position > newest + 1:  # too far behind to be worth joining up
+                self._events, self._weight, self._event_bytes = [], 0, 0
+                self._note(load(_FIRST_SYSTEM, state.length) + load(_LAST_SYSTEM, state.length))
+            self._note(added)
+            self._insert(len(self._events), added)
+        while self._weight < tokens and self._first > 1:
+            self._insert(0, load(_PAGE_AFTER, self._first - 1))
+        self._trim(tokens)
+        if self._opener[0] != self._first:
+            midway = self._first > 1 and self._events[0].event.type != "user_input"
+            self._opener = (self._first, load(_LAST_USER_TURN, self._first) if midway else [])
+        instructions = [held for _, held in sorted(self._instructions.items())]
+        return View(instructions, self._opener[1] + self._events)
+
+    @property
+    def _first(self) -> int:
+        return self._events[0].event.position
+
+    def _insert(self, place: int, added: list[HeldEvent]) -> None:
+        self._events[place:place] = added
+        self._weight += sum(held.weight for held in added)
+        self._event_bytes += sum(held.nbytes for held in added)
+
+    def _note(self, added: list[HeldEvent]) -> None:
+        self._instructions |= {held.event.position: held for held in added if held.instructs}
+        for position in sorted(self._instructions)[1:-_MAX_INSTRUCTIONS]:
+            del self._instructions[position]
+
+    def _trim(self, tokens: int) -> None:
+        while len(self._events) > 2 * _PAGE:
+            oldest = self._events[:_PAGE]
+            weight = sum(held.weight for held in oldest)
+            if self._weight - weight < tokens:
+                return
+            del self._events[:_PAGE]
+            self._weight -= weight
+            self._event_bytes -= sum(held.nbytes for held in oldest)

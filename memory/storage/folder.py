@@ -1,0 +1,53 @@
+"""The data folder: its lock, and whether Chroma's files in it can be trusted."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import filelock
+
+from contextmode.memory.errors import StoreError
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.database = self.path / "contextmode.db"
+        self.chroma = self.path / "chroma"
+        self._lock = filelock.FileLock(self.path / "lock", thread_local=False)
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise StoreError(
+                f"the data folder {self.path} is locked: it is in use by another process or "
+                "engine, and embedded Chroma cannot be shared. Share one Engine between threads, "
+                "or run `contextmode serve` and call it over HTTP from each process"
+            ) from None
+        except OSError as error:
+            raise StoreError(f"cannot use {self.path} as the data folder: {error}") from error
+
+    def chroma_fingerprint(self) -> str:
+        """Changes when anything writes, replaces or removes one of Chroma's files."""
+        digest = hashlib.sha256()
+        for file in self._chroma_files():
+            status = file.stat()
+            name = file.relative_to(self.chroma).as_posix()
+            digest.update(f"{name}:{status.st_size}:{status.st_mtime_ns};".encode())
+        return digest.hexdigest()
+
+    def flush_chroma(self) -> None:
+        for file in self._chroma_files():
+            with file.open("r+b") as stream:
+                os.fsync(stream.fileno())
+
+    def discard_chroma(self) -> None:
+        if self.chroma.exists():
+            shutil.rmtree(self.chroma)
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def _chroma_files(self) -> list[Path]:
+        return sorted(file for file in self.chroma.rglob("*") if file.is_file())

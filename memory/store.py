@@ -1,0 +1,107 @@
+"""An open data folder: its parts, started in order and closed in reverse."""
+
+import threading
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import delete
+
+from contextmode.memory.cache import Cache
+from contextmode.memory.jobs import Worker
+from contextmode.memory.recall.entries import INDEX_JOB
+from contextmode.memory.recall.indexer import Indexer, schedule_rebuild
+from contextmode.memory.recall.recaller import Recaller
+from contextmode.memory.recall.scope_index import ScopeIndex
+from contextmode.memory.sessions.window import Window
+from contextmode.memory.storage.database import Database, get_setting, put_setting
+from contextmode.memory.storage.folder import DataFolder
+from contextmode.memory.storage.tables import vectors
+from contextmode.retrieval.chroma import ChromaIndex
+from contextmode.retrieval.encoder.loader import Encoder
+from contextmode.retrieval.errors import UnavailableError
+
+_MODEL = "model"
+# Present only while the store is closed: the state in which a clean shutdown left Chroma's files.
+_CLEAN_SHUTDOWN = "chroma_fingerprint"
+_WINDOW_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    model: str
+    device: str
+    cache_dir: Path
+    cache_bytes: int
+    cache_idle_seconds: float
+    exact_limit: int
+
+
+class Store:
+    def __init__(self, path: Path, options: StoreOptions) -> None:
+        self._closed = threading.Event()
+        with ExitStack() as parts:
+            self.folder = DataFolder(path)
+            parts.callback(self.folder.release)
+            self.encoder = Encoder(options.model, options.cache_dir, options.device)
+            parts.callback(self.encoder.close)
+            self.database = Database(self.folder.database)
+            parts.callback(self.database.close)
+            self._check_vectors()
+            self._chroma = ChromaIndex(self.folder.chroma)
+            parts.callback(self._close_chroma)
+
+            window_bytes = int(options.cache_bytes * _WINDOW_SHARE)
+            idle = options.cache_idle_seconds
+            self.windows = Cache(Window, window_bytes, idle)
+            self.scopes = Cache(ScopeIndex, options.cache_bytes - window_bytes, idle)
+            indexer = Indexer(self.database, self.encoder, self._chroma, options.exact_limit)
+            self.indexing = Worker(self.database, INDEX_JOB, indexer.step)
+            self.recaller = Recaller(self.database, self._chroma, self.scopes, self.indexing.hurry)
+            self.indexing.start()
+            parts.callback(self._stop_work)
+            threading.Thread(target=self._sweep, args=[idle], name="sweeper", daemon=True).start()
+            self._parts = parts.pop_all()
+
+    def settle(self) -> None:
+        with suppress(UnavailableError):  # prompts report it as degraded
+            self.encoder.wait()
+        self.indexing.settle()
+
+    def degraded(self) -> list[str]:
+        faults = {"encoder": not self.encoder.ready, "vector_index": self._chroma.failed}
+        return [part for part, faulty in faults.items() if faulty]
+
+    def close(self) -> None:
+        self._parts.close()
+
+    def _check_vectors(self) -> None:
+        """Chroma's files can crash whoever opens them, so any doubt means a rebuild from SQL."""
+        with self.database.writing() as connection:
+            same_model = get_setting(connection, _MODEL) == self.encoder.identity
+            untouched = get_setting(connection, _CLEAN_SHUTDOWN) == self.folder.chroma_fingerprint()
+            put_setting(connection, _CLEAN_SHUTDOWN, None)
+            if not same_model:
+                connection.execute(delete(vectors))
+                put_setting(connection, _MODEL, self.encoder.identity)
+            if not (same_model and untouched):
+                schedule_rebuild(connection)
+                self.folder.discard_chroma()
+
+    def _stop_work(self) -> None:
+        self._closed.set()
+        self.indexing.stop()
+        self.encoder.close()  # releases a job that is waiting for it
+        self.indexing.join()
+
+    def _close_chroma(self) -> None:
+        self._chroma.close()
+        if not self._chroma.failed:
+            self.folder.flush_chroma()
+            with self.database.writing() as connection:
+                put_setting(connection, _CLEAN_SHUTDOWN, self.folder.chroma_fingerprint())
+
+    def _sweep(self, idle_seconds: float) -> None:
+        while not self._closed.wait(min(idle_seconds / 2, 30)):
+            self.windows.sweep()
+            self.scopes.sweep()

@@ -1,0 +1,137 @@
+"""Check and clean input once, at the edge."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from contextmode.retrieval.errors import InvalidInputError, LimitError
+
+MAX_TEXT_BYTES = 1024 * 1024
+MAX_REQUEST_BYTES = 32 * 1024 * 1024
+MAX_ID_CHARS = 256
+MAX_NESTING = 32
+MAX_PAGE = 1000
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def clean_text(text: str) -> str:
+    """Replace what no database stores: NUL, and half of a surrogate pair."""
+    if not _UNSTORABLE.search(text):
+        return text
+    paired = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return paired.replace("\0", "\ufffd")
+
+
+def clean_json(value: object, depth: int = 0) -> Any:
+    """A cleaned copy as plain JSON values. SDK objects count as what they serialise to."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a JSON number")
+    if value is None or isinstance(value, int | float):
+        return value
+    if depth >= MAX_NESTING:
+        raise LimitError(f"is nested more than {MAX_NESTING} levels deep")
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json", exclude_none=True)
+    if isinstance(value, Mapping):
+        return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [clean_json(item, depth + 1) for item in value]
+    raise ValueError(f"a {type(value).__name__} is not a JSON value")
+
+
+def check_size(text: str) -> str:
+    if (
+        len(text) > MAX_TEXT_BYTES // 4
+        and len(text[: MAX_TEXT_BYTES + 1].encode()) > MAX_TEXT_BYTES
+    ):
+        raise LimitError(f"is over the limit of 1 MB ({MAX_TEXT_BYTES:,} bytes) of text")
+    return text
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"must be text, not {type(value).__name__}")
+    return check_size(clean_text(value))
+
+
+def _id(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"must be text, not {type(value).__name__}")
+    if not 0 < len(value) <= MAX_ID_CHARS:
+        raise ValueError(f"must have 1 to {MAX_ID_CHARS} characters")
+    if _UNSTORABLE.search(value):  # replacing these would make two ids one
+        raise ValueError("must not hold a NUL or half a surrogate pair")
+    return value
+
+
+def _time(value: object) -> datetime:
+    try:
+        at = datetime.fromisoformat(str(value)) if isinstance(value, str | date) else None
+        if at is not None:
+            return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"{value!r:.60} is not a datetime or ISO 8601 text such as 2025-03-01T09:30Z")
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Id = Annotated[str, BeforeValidator(_id)]
+Time = Annotated[datetime, BeforeValidator(_time)]
+Json = Annotated[Any, BeforeValidator(lambda value: clean_json(value))]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda value: clean_json(value))]
+Count = Annotated[int, Field(ge=0, le=100_000_000)]
+PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+
+
+class Checked(BaseModel):
+    """Frozen input that refuses unknown fields, and reports faults as our own errors."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise input_error(error) from None
+
+    # Tells pydantic that nested models need not come through __init__, so paths stay whole.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def of(cls, **unchecked: object) -> Self:
+        return cls.parse(unchecked)
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            raise input_error(error) from None
+
+
+def input_error(error: ValidationError) -> InvalidInputError:
+    faults = error.errors(include_url=False)
+    over_limit = any(
+        isinstance(fault.get("ctx", {}).get("error"), LimitError) or fault["type"] == "too_long"
+        for fault in faults
+    )
+    message = "; ".join(_describe(fault) for fault in faults[:3])
+    return (LimitError if over_limit else InvalidInputError)(clean_text(message))
+
+
+def _describe(fault: ErrorDetails) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if fault["type"] == "extra_forbidden":
+        message = "unknown field"
+    elif fault["type"] == "literal_error":
+        message += f", not {fault['input']!r:.40}"
+    return f"{path.lstrip('.'):.200}: {message}" if path else message

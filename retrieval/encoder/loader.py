@@ -1,0 +1,130 @@
+"""The encoder as the rest of the program sees it: loaded in the background, requests first."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from contextmode.retrieval.encoder import cache
+from contextmode.retrieval.encoder.spec import Model, ModelSpec, QueryVector, Vectors, normalised
+from contextmode.retrieval.errors import UnavailableError
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 60
+# A request waits this long for a cached model to load, and never for a download or an export.
+_LOAD_WAIT_SECONDS = 15
+# Background embedding keeps to one core for this long after a query.
+_BUSY_SECONDS = 1.0
+# Far more than any model reads; tokenising the rest of a huge query would be wasted.
+_QUERY_CHARS = 2048
+_SHORT_QUERY_CHARS = 160
+
+# Engines in one process share a model, which is the larger part of their memory.
+_loaded: WeakValueDictionary[tuple[Path, str], Model] = WeakValueDictionary()
+
+
+class Encoder:
+    def __init__(self, model: str, cache_dir: Path, device: str) -> None:
+        self.identity = cache.identity(model)
+        self._name = model
+        self._device = device
+        self._folder = cache.export_folder(cache_dir, self.identity)
+        self._model: Model | None = None
+        self._error: UnavailableError | None = None
+        self._closed = threading.Event()
+        self._tried = threading.Event()
+        self._last_query = -_BUSY_SECONDS
+        self._loader = threading.Thread(target=self._keep_loading, name="encoder", daemon=True)
+        self._loader.start()
+
+    @property
+    def ready(self) -> bool:
+        return self._model is not None
+
+    def wait(self, timeout: float | None = None) -> Model:
+        """The model, once the first attempt to load it is over."""
+        self._tried.wait(timeout)
+        if self._model is None:
+            raise self._error or UnavailableError(f"the model {self._name!r} is still loading")
+        return self._model
+
+    def embed_query(self, text: str) -> QueryVector:
+        model = self.wait(_LOAD_WAIT_SECONDS if self.ready or self._folder.exists() else 0)
+        self._last_query = time.monotonic()
+        ends = [text]
+        if len(text) > _SHORT_QUERY_CHARS:
+            # A long input says what it wants at its start or its end, around what was pasted.
+            ends = [model.split(text[:_QUERY_CHARS])[0], model.split(text[-_QUERY_CHARS:])[-1]]
+        vectors = model.embed([model.spec.query_prefix + end for end in dict.fromkeys(ends)])
+        return QueryVector(normalised(vectors.sum(axis=0)), model.spec.baseline)
+
+    def embed_texts(self, texts: Sequence[str]) -> list[Vectors]:
+        """For each text, one vector a piece. This is background work and yields to queries."""
+        model = self.wait(0)
+        split = [model.split(text) for text in texts]
+        pieces = [model.spec.text_prefix + piece for parts in split for piece in parts]
+        size = model.batch_size
+        one_at_a_time = threading.Lock()
+
+        def embed(start: int) -> Vectors:
+            if self._closed.is_set():
+                raise UnavailableError("the encoder is closed")
+            if time.monotonic() - self._last_query > _BUSY_SECONDS:
+                return model.embed(pieces[start : start + size])
+            with one_at_a_time:
+                return model.embed(pieces[start : start + size])
+
+        with ThreadPoolExecutor(model.parallel_runs, "embed") as pool:
+            vectors = np.concatenate(list(pool.map(embed, range(0, len(pieces), size))))
+        return np.split(vectors, np.cumsum([len(parts) for parts in split])[:-1])
+
+    def close(self) -> None:
+        self._closed.set()
+        self._loader.join()
+        self._model = None
+
+    def _keep_loading(self) -> None:
+        while True:
+            try:
+                key = (self._folder, self._device)
+                self._model = _loaded[key] = _loaded.get(key) or self._load()
+                return
+            except Exception as error:  # noqa: BLE001 - onnxruntime's errors share no base
+                self._error = UnavailableError(f"cannot load the model {self._name!r}: {error}")
+                if not self._closed.is_set():
+                    logger.warning("%s; recall uses keywords only until it loads", self._error)
+            finally:
+                self._tried.set()
+            if self._closed.wait(_RETRY_SECONDS):
+                return
+
+    def _load(self) -> Model:
+        device = _choose_device(self._device)
+        if device == "cpu":
+            if not self._folder.exists():
+                cache.ensure_exported(self._name, self._folder, self._closed)
+            spec = ModelSpec.load(self._folder)
+            if spec.exported:
+                from contextmode.retrieval.encoder.onnx_model import OnnxModel
+
+                return OnnxModel(self._folder, spec)
+        from contextmode.retrieval.encoder.torch_model import TorchModel
+
+        return TorchModel(self._name, device)
+
+
+def _choose_device(setting: str) -> str:
+    if setting != "auto":
+        return setting
+    if not shutil.which("nvidia-smi"):  # asking torch costs seconds, so only where it may say yes
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -1,0 +1,58 @@
+"""What serving needs to know about a prepared model."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+SPEC = "spec.json"
+TOKENIZER = "tokenizer.json"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    max_tokens: int
+    query_prefix: str
+    text_prefix: str
+    # The cosine of unrelated texts: near 0 for some models, near 0.75 for others.
+    baseline: float
+    exported: bool = True
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**json.loads((folder / SPEC).read_bytes()))
+
+    def save(self, folder: Path) -> None:
+        (folder / SPEC).write_text(json.dumps(asdict(self)))
+
+
+@dataclass(frozen=True, slots=True)
+class QueryVector:
+    vector: Vectors
+    baseline: float
+
+
+class Model(Protocol):
+    parallel_runs: int
+    batch_size: int
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One unit vector for each text, read up to the model's length."""
+
+    def split(self, text: str) -> list[str]:
+        """The text in pieces that the model reads whole."""
+
+
+def normalised(vectors: Vectors) -> Vectors:
+    norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    unit: Vectors = (vectors / np.maximum(norms, 1e-12)).astype(np.float32, copy=False)
+    return unit

@@ -1,0 +1,1 @@
+"""Recall and speed, measured through the public interfaces. Run with scripts/bench."""

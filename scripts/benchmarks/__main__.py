@@ -1,0 +1,29 @@
+import argparse
+import importlib
+from pathlib import Path
+
+from benchmarks import data
+
+BENCHMARKS = {
+    "recall": "evidence found in prompts, and restraint on unrelated questions",
+    "speed": "context(), add() and start-up beside mem0",
+    "peer_recall": "mem0's recall on the same conversations and budgets",
+    "scale": "each interface, on usual and on ten times larger inputs",
+}
+
+parser = argparse.ArgumentParser(
+    prog="scripts/bench",
+    epilog="\n".join(f"{name:12} {purpose}" for name, purpose in BENCHMARKS.items()),
+    formatter_class=argparse.RawDescriptionHelpFormatter,
+)
+parser.add_argument("names", nargs="*", metavar="NAME", help="default: recall and speed")
+parser.add_argument("--data", type=Path, default=data.folder, help="the evaluation data")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
+if not arguments.data.is_dir():
+    parser.error(f"no evaluation data in {arguments.data}; name its folder with --data")
+data.folder = arguments.data
+for name in arguments.names or ["recall", "speed"]:
+    print(f"\n## {name}\n", flush=True)
+    importlib.import_module(f"benchmarks.{name}").run()

@@ -1,0 +1,82 @@
+"""One side of the speed comparison, in a process of its own. Prints its figures as JSON."""
+
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+from benchmarks import data
+from benchmarks.report import milliseconds, p50, p95
+
+BUDGET = 2000
+
+
+class Ours:
+    def __init__(self, folder):
+        from contextmode import Engine
+
+        self.engine = Engine.open(folder)
+
+    def add(self, user, session, message):
+        self.engine.session(f"{user}/{session}", user=user).add(**message)
+
+    def answer(self, user, question):
+        chat = self.engine.session(f"{user}/new", user=user)
+        context = chat.context(question, max_tokens=BUDGET)
+        if context.degraded:
+            raise RuntimeError(f"degraded: {context.degraded}")
+
+    def settle(self):
+        self.engine.settle()
+
+
+class Theirs:
+    def __init__(self, folder):
+        from benchmarks.peer import Mem0
+
+        self.peer = Mem0(folder)
+
+    def add(self, user, session, message):
+        self.peer.add(user, message)
+
+    def answer(self, user, question):
+        self.peer.search(user, question)
+
+    def settle(self):
+        """mem0 has indexed a turn by the time that `add` returns."""
+
+
+def measure(side):
+    histories = data.rows("recall/locomo")[:2]
+    side.settle()
+    turns = [(history["id"], *turn) for history in histories for turn in data.turns(history)]
+    start = time.perf_counter()
+    adds = milliseconds(lambda turn: side.add(*turn), turns)
+    side.settle()
+    indexed = time.perf_counter() - start
+    asked = [(history["id"], q["text"]) for history in histories for q in history["questions"]]
+    answers = milliseconds(lambda question: side.answer(*question), asked)
+    after_add = []
+    for number, (user, question) in enumerate(asked):
+        side.add(user, "live", turns[number][2] | {"id": f"live-{number}"})
+        after_add += milliseconds(lambda text, user=user: side.answer(user, text), [question + " "])
+    side.settle()
+    return {
+        "answer p50 (ms)": p50(answers),
+        "answer straight after an add, p95 (ms)": p95(after_add),
+        "add p50 (ms)": p50(adds),
+        f"{len(turns)} turns added and indexed (s)": indexed,
+        "peak memory (MB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
+
+
+if __name__ == "__main__":
+    name, folder, data_folder, *first_question = sys.argv[1:]
+    data.folder = Path(data_folder)
+    contender = {"contextmode": Ours, "mem0": Theirs}[name](folder)
+    if first_question:
+        contender.answer(*first_question)
+        print(json.dumps(time.time()))
+    else:
+        print(json.dumps(measure(contender)))

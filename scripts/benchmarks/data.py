@@ -1,0 +1,44 @@
+"""The evaluation data, which lives outside the project, and stores filled from it."""
+
+import gzip
+import json
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+folder = Path(__file__).resolve().parents[3] / "shared" / "data"
+
+
+def rows(name):
+    with gzip.open(folder / f"{name}.jsonl.gz", "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def turns(history):
+    """Every message of a history, with its session's id and time."""
+    return [
+        (session["id"], message | {"at": session["at"]})
+        for session in history["sessions"]
+        for message in session["messages"]
+    ]
+
+
+@contextmanager
+def engine_with(histories=(), **settings):
+    """A settled engine in which each history is one user's, with every session ended."""
+    from contextmode import Engine
+
+    with tempfile.TemporaryDirectory() as path, Engine.open(path, **settings) as engine:
+        for history in histories:
+            for session in history["sessions"]:
+                chat = engine.session(f"{history['id']}/{session['id']}", user=history["id"])
+                chat.extend(message | {"at": session["at"]} for message in session["messages"])
+                chat.end()
+        engine.settle()
+        yield engine
+
+
+def cache_model():
+    """Download and export the encoder now, so that no timing includes it."""
+    with engine_with():
+        pass

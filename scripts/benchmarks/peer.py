@@ -1,0 +1,44 @@
+"""mem0 as the benchmarks run it: no language model, Chroma, our encoder's model, no telemetry."""
+
+import logging
+import os
+
+MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+class Mem0:
+    def __init__(self, folder):
+        os.environ.update(
+            MEM0_TELEMETRY="False",
+            ANONYMIZED_TELEMETRY="False",
+            HF_HUB_DISABLE_TELEMETRY="1",
+            HF_HUB_DISABLE_PROGRESS_BARS="1",
+            HF_HUB_OFFLINE="1",  # the model is cached; asking the hub would only slow its start
+            ORT_DISABLE_TELEMETRY="1",
+            MEM0_DIR=f"{folder}/home",
+        )
+        from mem0 import Memory
+
+        logging.getLogger("mem0").setLevel(logging.ERROR)
+        # It insists on a language model's client, which infer=False never calls.
+        unused = {"api_key": "unused", "openai_base_url": "http://127.0.0.1:9"}
+        self._memory = Memory.from_config(
+            {
+                "llm": {"provider": "openai", "config": unused},
+                "embedder": {"provider": "huggingface", "config": {"model": MODEL}},
+                "vector_store": {"provider": "chroma", "config": {"path": f"{folder}/chroma"}},
+                "history_db_path": f"{folder}/history.db",
+            }
+        )
+
+    def add(self, user, message):
+        turn = {"role": message["role"], "content": message["content"]}
+        if "name" in message:
+            turn["content"] = f"{message['name']}: {message['content']}"
+        metadata = {"turn": message["id"], "day": message["at"][:10]}
+        self._memory.add([turn], user_id=user, metadata=metadata, infer=False)
+
+    def search(self, user, query, **options):
+        return self._memory.search(query, filters={"user_id": user}, threshold=0, **options)[
+            "results"
+        ]

@@ -1,0 +1,51 @@
+"""Context and long-term memory for LLM applications, inside an exact token budget."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from contextmode.context import Context, Hit, Item
+    from contextmode.engine import Engine
+    from contextmode.errors import (
+        BudgetError,
+        ConflictError,
+        ContextModeError,
+        InvalidInputError,
+        LimitError,
+        NotFoundError,
+        StoreError,
+        UnavailableError,
+    )
+    from contextmode.memory.sessions.events import Event
+    from contextmode.policy import Policy
+    from contextmode.session import Session
+
+__all__ = [
+    "BudgetError",
+    "ConflictError",
+    "Context",
+    "ContextModeError",
+    "Engine",
+    "Event",
+    "Hit",
+    "InvalidInputError",
+    "Item",
+    "LimitError",
+    "NotFoundError",
+    "Policy",
+    "Session",
+    "StoreError",
+    "UnavailableError",
+]
+
+# Lightest first. Names load on first use, so that `contextmode --help` does not load the engine.
+_HOMES = ("errors", "context", "policy", "memory.sessions.events", "session", "engine")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            for home in _HOMES:
+                if hasattr(module := import_module(f"contextmode.{home}"), name):
+                    return getattr(module, name)
+        raise AttributeError(f"module 'contextmode' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The HTTP interface. Handlers parse, call the engine and format; none holds a rule."""

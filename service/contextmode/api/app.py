@@ -1,0 +1,53 @@
+"""The ASGI application over an engine."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from litestar import Litestar, get, post
+from litestar.di import Provide
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.types import ASGIApp
+
+from contextmode.api import problems, sessions
+from contextmode.api.edge import LenientRequest, refuse_foreign_pages, routed_undecoded
+from contextmode.context import Hit
+from contextmode.engine import Engine, Health, SearchRequest
+from contextmode.memory.validation import MAX_REQUEST_BYTES
+
+
+@dataclass(frozen=True)
+class Hits:
+    hits: list[Hit]
+
+
+@post("/v1/search", status_code=200, sync_to_thread=True)
+def search(engine: Engine, data: SearchRequest) -> Hits:
+    """Search a user's memory."""
+    return Hits(engine.search(**dict(data)))
+
+
+@get("/healthz", sync_to_thread=True)
+def health(engine: Engine) -> Health:
+    """200 while requests can be served, even if degraded; 503 without the database."""
+    return engine.health()
+
+
+def create_app(engine: Engine) -> ASGIApp:
+    app = Litestar(
+        [sessions.router, search, health],
+        dependencies={"engine": Provide(lambda: engine, sync_to_thread=False)},
+        before_request=refuse_foreign_pages,
+        exception_handlers={Exception: problems.respond},
+        request_class=LenientRequest,
+        request_max_body_size=MAX_REQUEST_BYTES,
+        logging_config=None,
+        openapi_config=OpenAPIConfig(
+            title="contextmode",
+            version=version("contextmode"),
+            use_handler_docstrings=True,
+            # JSON only: litestar's reference pages load scripts from other sites.
+            render_plugins=[JsonRenderPlugin(path=["/", "/openapi.json"])],
+        ),
+    )
+    return routed_undecoded(app)

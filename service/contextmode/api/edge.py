@@ -1,0 +1,61 @@
+"""What happens to a request before a handler sees it."""
+
+import ipaddress
+import json
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from litestar import Request
+from litestar.exceptions import PermissionDeniedException
+from litestar.types import ASGIApp, Receive, Scope, Send
+
+from contextmode.errors import InvalidInputError, LimitError
+
+
+class LenientRequest(Request[Any, Any, Any]):
+    async def json(self) -> Any:
+        """The standard parser, since litestar's refuses the half emoji that clients do send."""
+        try:
+            return json.loads(await self.body())
+        except RecursionError:
+            raise LimitError("body: is nested too deeply") from None
+        except ValueError as error:
+            raise InvalidInputError(f"body: is not JSON: {error}") from None
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+async def refuse_foreign_pages(request: Request[Any, Any, Any]) -> None:
+    """Any web page can make a browser post to loopback, or point its own name there."""
+    host, origin = request.headers.get("host", ""), request.headers.get("origin")
+    try:
+        local = is_loopback(urlsplit(f"//{host}").hostname)
+    except ValueError:
+        local = False
+    if not local:
+        raise PermissionDeniedException("Host: this server answers only to a loopback name")
+    if origin is not None and origin.partition("://")[2] != host:
+        raise PermissionDeniedException("Origin: requests from other web pages are refused")
+
+
+def routed_undecoded(app: ASGIApp) -> ASGIApp:
+    """Route on the path as it was sent, so that an id may hold an escaped slash."""
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        if raw_path := scope.get("raw_path"):
+            scope["path"] = raw_path.partition(b"?")[0].decode("latin-1")
+        await app(scope, receive, send)
+
+    return route
+
+
+def path_id(segment: str) -> str:
+    try:
+        return unquote(segment, errors="strict")
+    except UnicodeDecodeError:
+        raise InvalidInputError("id: is not percent-encoded UTF-8") from None

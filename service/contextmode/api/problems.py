@@ -1,0 +1,64 @@
+"""Every error as application/problem+json (RFC 9457)."""
+
+import logging
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from litestar import Request, Response
+from litestar.exceptions import HTTPException
+from pydantic import ValidationError
+
+from contextmode import errors
+from contextmode.memory.validation import input_error
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+
+_STATUS: dict[type[Exception], int] = {
+    errors.LimitError: 413,
+    errors.InvalidInputError: 400,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.UnavailableError: 503,
+    errors.StoreError: 503,
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    title: str  # the name of the library's exception, where there is one
+    status: int
+    detail: str
+
+
+def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
+    problem = _problem(_own_cause(error) or error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    return Response(problem, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)
+
+
+def _own_cause(error: BaseException | None) -> Exception | None:
+    """Litestar wraps what parsing a body raises; the library's message is the clearer one."""
+    while error is not None:
+        if isinstance(error, errors.ContextModeError):
+            return error
+        if isinstance(error, ValidationError):
+            return input_error(error)
+        error = error.__cause__
+    return None
+
+
+def _problem(error: Exception) -> Problem:
+    for kind, status in _STATUS.items():
+        if isinstance(error, kind):
+            return Problem(type(error).__name__, status, str(error))
+    if not isinstance(error, HTTPException) or error.status_code >= 500:
+        logger.error("request failed", exc_info=error)
+        return Problem("Internal Server Error", 500, "see the server's log")
+    if error.status_code == 413:
+        return Problem("LimitError", 413, "the request is over the limit of 32 MB")
+    faults = error.extra if isinstance(error.extra, list) else []
+    detail = "; ".join(f"{fault.get('key')}: {fault.get('message')}" for fault in faults)
+    return Problem(HTTPStatus(error.status_code).phrase, error.status_code, detail or error.detail)

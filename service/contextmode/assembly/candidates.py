@@ -1,0 +1,95 @@
+"""What sources offer for a prompt. `fit` and `render` know only these types."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from contextmode.assembly.labels import Labels
+from contextmode.context import Item
+from contextmode.memory.sessions.messages import Message
+from contextmode.policy import Policy, Slot
+from contextmode.retrieval.excerpt import excerpt
+from contextmode.retrieval.tokens import TokenCounter
+
+
+class Claim(IntEnum):
+    """Who is served first."""
+
+    REQUIRED = 0  # never cut and never left out
+    LATEST = 1  # what the model is to answer, where no input was given
+    INSTRUCTIONS = 2
+    PINNED = 3
+    PROTECTED = 4  # the last `min_recent_rounds`
+    ORDINARY = 5  # shares what is left, slot by slot
+
+
+class Frame(NamedTuple):
+    """Text around notes, paid for once however many notes share it."""
+
+    opening: str
+    closing: str
+    tokens: int
+    # Fences only: whether it follows the conversation, so as not to spoil a provider's cache.
+    late: bool = False
+
+
+class Instruction(NamedTuple):
+    text: str
+
+
+class Reminder(NamedTuple):
+    text: str
+
+
+class Note(NamedTuple):
+    """A line of data inside a fence."""
+
+    line: str
+    fence: Frame
+    heading: Frame | None = None
+    cited: bool = False
+
+
+class Verbatim(NamedTuple):
+    """Messages as they were said, each with its place in the conversation and its tokens."""
+
+    messages: list[tuple[Any, Message, int]]
+
+
+@dataclass(slots=True, eq=False)
+class Candidate:
+    slot: Slot
+    claim: Claim
+    tokens: int
+    items: list[Item]
+    body: Instruction | Reminder | Note | Verbatim | None
+    order: Any = 0  # its place among its own kind in the prompt
+    covers: Collection[Hashable] = ()  # what it says, so that nothing is said twice
+    needs: "Candidate | None" = None  # is useless or misleading without this one
+    shorten: "Callable[[int], Candidate | None] | None" = None
+
+
+# Candidates, the most wanted first. A bare item is one that the source itself leaves out.
+Source = Iterable[Candidate | Item]
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What every source needs to know about the prompt."""
+
+    session: str
+    policy: Policy
+    counter: TokenCounter
+    budget: int
+    language: str
+    labels: Labels
+    focus: Collection[str]  # the query's terms, which a cut should keep
+
+    def cut(self, text: str, tokens: int) -> str | None:
+        return excerpt(text, tokens, self.counter.count, self.labels["cut"], self.focus)
+
+    def fence(self, tag: str, changes_with_input: bool) -> Frame:
+        opening, closing = f"<{tag}>\n{self.labels[tag]}\n", f"</{tag}>\n\n"
+        late = changes_with_input and self.policy.layout == "cached"
+        return Frame(opening, closing, self.counter.count(opening + closing), late)

@@ -1,0 +1,141 @@
+"""Choose what goes into the budget. A pure function of candidates, whatever offered them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from contextmode.assembly.candidates import Candidate, Claim, Frame, Note, Source
+from contextmode.context import Item
+
+_MIN_CUT_TOKENS = 40  # a shorter scrap is worth having only of the latest turns
+
+
+def fit(
+    sources: Sequence[Source], room: int, shares: Mapping[str, float]
+) -> tuple[list[Candidate], list[Item]]:
+    """The candidates taken, and the items left out with their reasons.
+
+    Claims are served in order. Ordinary candidates then go to whichever slot would have used the
+    least of its share. So every slot gets its share before any borrows, and what one does not
+    need is lent to the others in proportion. Within a slot, an earlier source goes first.
+    """
+    selection = _Selection(room, shares)
+    queues = [selection.candidates_of(source) for source in sources]
+    heads = {queue: head for queue in queues if (head := next(queue, None))}
+    while heads:
+        queue = next(iter(heads)) if len(heads) == 1 else selection.next_served(heads)
+        selection.offer(heads[queue])
+        if head := next(queue, None):
+            heads[queue] = head
+        else:
+            del heads[queue]
+    selection.regrow()
+    return list(selection.taken.values()), selection.omitted
+
+
+class _Selection:
+    def __init__(self, room: int, shares: Mapping[str, float]) -> None:
+        self.taken: dict[Candidate, Candidate] = {}  # as offered -> as shown, whole or cut
+        self.omitted: list[Item] = []
+        self._room = room
+        self._oversized = room / 2
+        self._shares = shares
+        self._used: defaultdict[str, int] = defaultdict(int)
+        self._frames: Counter[tuple[Frame, Frame | None]] = Counter()
+        self._said: dict[Hashable, Candidate] = {}
+
+    def candidates_of(self, source: Source) -> Iterator[Candidate]:
+        for offered in source:
+            if isinstance(offered, Item):
+                self.omitted.append(offered)
+            else:
+                yield offered
+
+    def next_served(self, heads: Mapping[Iterator[Candidate], Candidate]) -> Iterator[Candidate]:
+        claim = min(head.claim for head in heads.values())
+        waiting = [queue for queue, head in heads.items() if head.claim == claim]
+        if claim < Claim.ORDINARY:
+            return waiting[0]
+        first_of_slot = {heads[queue].slot: queue for queue in reversed(waiting)}
+        return min(first_of_slot.values(), key=lambda queue: self._share_used(heads[queue]))
+
+    def offer(self, candidate: Candidate) -> None:
+        repeats = list({self._said[said]: None for said in candidate.covers if said in self._said})
+        if repeats and isinstance(candidate.body, Note):
+            return  # it is in the prompt already, so it is not left out either
+        if candidate.needs and candidate.needs not in self.taken:
+            return self._leave(candidate, "over budget: a turn that it depends on did not fit")
+        if candidate.claim == Claim.ORDINARY and not self._shares[candidate.slot]:
+            return self._leave(candidate, f"the policy gives the {candidate.slot} slot no share")
+        # A turn in its own place in the conversation replaces a note that quotes it.
+        replaced = {note: self._release(note) for note in repeats if isinstance(note.body, Note)}
+        if shown := self._whole_or_cut(candidate):
+            return self._take(candidate, shown)
+        for note, version in replaced.items():
+            self._take(note, version)
+        needed = candidate.tokens + self._new_frame_tokens(candidate)
+        self._leave(candidate, f"over budget: needs {needed} tokens, {max(self._room, 0)} left")
+
+    def regrow(self) -> None:
+        """Give what nobody else wanted to the claims that were cut."""
+        for offered, shown in list(self.taken.items()):
+            if shown is not offered and offered.claim < Claim.ORDINARY and offered.shorten:
+                self._release(offered)
+                room = self._room - self._new_frame_tokens(offered)
+                grown = offered if offered.tokens <= room else offered.shorten(room)
+                self._take(offered, grown or shown)
+
+    def _whole_or_cut(self, candidate: Candidate) -> Candidate | None:
+        room = self._room - self._new_frame_tokens(candidate)
+        if candidate.tokens <= room or candidate.claim == Claim.REQUIRED:
+            return candidate
+        if candidate.shorten is None:
+            return None
+        # Half at first, so that one huge message does not push out everything else.
+        if candidate.claim in (Claim.LATEST, Claim.PROTECTED):
+            return candidate.shorten(room // 2) or candidate.shorten(room)
+        allowance = max(room // 2, min(room, int(self._shares[candidate.slot])))
+        if candidate.tokens > self._oversized and allowance >= _MIN_CUT_TOKENS:
+            return candidate.shorten(allowance)
+        return None
+
+    def _share_used(self, candidate: Candidate) -> float:
+        share = self._shares[candidate.slot]
+        return (self._used[candidate.slot] + min(candidate.tokens, share)) / (share or 1)
+
+    def _new_frame_tokens(self, candidate: Candidate) -> int:
+        note = candidate.body
+        if not isinstance(note, Note):
+            return 0
+        tokens = 0 if self._frames.get((note.fence, None)) else note.fence.tokens
+        if note.heading and not self._frames.get((note.fence, note.heading)):
+            tokens += note.heading.tokens
+        return tokens
+
+    def _take(self, offered: Candidate, shown: Candidate) -> None:
+        self._charge(shown.slot, shown.tokens + self._new_frame_tokens(shown))
+        self._count_frames(shown, 1)
+        self.taken[offered] = shown
+        for said in offered.covers:
+            self._said[said] = offered
+
+    def _release(self, offered: Candidate) -> Candidate:
+        shown = self.taken.pop(offered)
+        self._count_frames(shown, -1)
+        self._charge(shown.slot, -shown.tokens - self._new_frame_tokens(shown))
+        for said in offered.covers:
+            self._said.pop(said, None)
+        return shown
+
+    def _charge(self, slot: str, tokens: int) -> None:
+        self._room -= tokens
+        self._used[slot] += tokens
+
+    def _count_frames(self, candidate: Candidate, change: int) -> None:
+        if isinstance(note := candidate.body, Note):
+            self._frames[note.fence, None] += change
+            if note.heading:
+                self._frames[note.fence, note.heading] += change
+
+    def _leave(self, candidate: Candidate, reason: str) -> None:
+        self.omitted += [replace(item, reason=reason) for item in candidate.items]

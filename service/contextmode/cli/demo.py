@@ -1,0 +1,69 @@
+"""A short support story, played on the real engine in a temporary folder."""
+
+import tempfile
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from contextmode.cli.common import show
+
+if TYPE_CHECKING:
+    from contextmode.engine import Engine
+
+_EARLIER_SESSIONS = {
+    ("ticket-7", 41): [
+        ("user", "My order A-1042 arrived broken. The glass lid of the kettle is cracked."),
+        ("assistant", "I'm sorry about that. Would you like a replacement or a refund?"),
+        ("user", "A replacement, please."),
+        ("assistant", "Done. A new kettle ships on Friday under the number R-2210."),
+    ],
+    ("ticket-8", 23): [
+        ("user", "How do I change the password of my account?"),
+        ("assistant", "Open Settings, then Security, and choose Change password."),
+        ("user", "我下个月搬到杭州，新地址是文三路 88 号。"),
+        ("assistant", "好的，之后的包裹都会寄到杭州文三路 88 号。"),
+    ],
+    ("ticket-9", 9): [
+        ("user", "Do you sell gift cards?"),
+        ("assistant", "Yes, from 10 to 200 euros, valid for three years."),
+    ],
+}
+_QUESTIONS = (
+    ("Weeks later, in a new session", "The new kettle leaks too. Which order was the first one?"),
+    ("Memory crosses languages", "Which city am I moving to?"),
+    ("An unrelated question gets no memory, and costs nothing", "How far away is the Moon?"),
+)
+
+
+def demo() -> None:
+    """Play a short support story, and show each prompt with its reasons."""
+    from contextmode.engine import Engine
+
+    with tempfile.TemporaryDirectory() as folder, Engine.open(folder) as engine:
+        _play_earlier_sessions(engine)
+        engine.settle()
+        _ask(engine)
+
+
+def _play_earlier_sessions(engine: "Engine") -> None:
+    for (name, days_ago), turns in _EARLIER_SESSIONS.items():
+        _heading(f"Session {name}, {days_ago} days ago")
+        chat = engine.session(name, user="ana")
+        for role, text in turns:
+            chat.add(role, text, at=datetime.now(UTC) - timedelta(days=days_ago))
+            show(f"{role}: {text}")
+        chat.end()
+
+
+def _ask(engine: "Engine") -> None:
+    from contextmode.policy import Policy
+
+    policy = Policy(system="You are the support agent of a kitchenware shop.")
+    chat = engine.session("ticket-10", user="ana", policy=policy)
+    for title, question in _QUESTIONS:
+        context = chat.context(question, max_tokens=300)
+        _heading(title)
+        show(f"{context.text}\n\n{context.explain()}")
+
+
+def _heading(title: str) -> None:
+    show(f"\n=== {title} ===\n")

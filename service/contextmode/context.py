@@ -1,0 +1,85 @@
+"""What contextmode answers with: a prompt and its reasons, or search hits."""
+
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+_PREVIEW_COLUMNS = 44
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One part of a prompt, or one that was left out. `reason` says why."""
+
+    id: str
+    kind: str
+    slot: str
+    text: str
+    tokens: int
+    score: float
+    source: str
+    reason: str
+    session: str | None = None
+    citation: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    id: str
+    kind: str
+    text: str
+    score: float
+    session: str | None
+    document: str | None
+    source: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    messages: list[dict[str, Any]]
+    text: str
+    tokens: int
+    budget: int
+    items: list[Item]
+    omitted: list[Item]
+    conflicts: list[Any]
+    degraded: list[str]
+
+    def explain(self) -> str:
+        """A table of what is in the prompt and what is not, with the reason for each."""
+        rows = [("", "slot", "kind", "tokens", "score", "text", "reason")]
+        rows += [_row("in", item) for item in self.items]
+        rows += [_row("out", item) for item in self.omitted]
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(
+                cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+            ).rstrip()
+            for row in rows
+        ]
+        framing = self.tokens - sum(item.tokens for item in self.items)
+        lines.append(f"{self.tokens} of {self.budget} tokens, {framing} of them labels and framing")
+        if self.degraded:
+            lines.append(f"degraded: {', '.join(self.degraded)}")
+        return "\n".join(lines)
+
+
+def preview(text: str, columns: int = _PREVIEW_COLUMNS) -> str:
+    """The start of a text on one line, with nothing in it that a terminal would act on."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: columns * 4]).split())
+    if _width(line) <= columns:
+        return line
+    while _width(line) >= columns:
+        line = line[: min(columns, len(line) - 1)]
+    return line + "…"
+
+
+def _row(place: str, item: Item) -> tuple[str, str, str, str, str, str, str]:
+    score = f"{item.score:5.1f}" if item.score else ""
+    return place, item.slot, item.kind, f"{item.tokens:6}", score, preview(item.text), item.reason
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

@@ -1,0 +1,78 @@
+"""An engine's settings: keywords, then CONTEXTMODE_* variables, then contextmode.toml."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from platformdirs import user_cache_path
+from pydantic import BeforeValidator, Field
+
+from contextmode.errors import InvalidInputError
+from contextmode.memory.validation import Checked, Id
+from contextmode.policy import Policy
+from contextmode.retrieval.tokens import DEFAULT_ENCODING
+
+FILE_NAME = "contextmode.toml"
+_PREFIX = "CONTEXTMODE_"
+
+_NameOrPath = Annotated[str, BeforeValidator(str), Field(min_length=1)]
+
+
+class Settings(Checked):
+    """docs/settings.md explains them."""
+
+    tenant: Id = "default"
+    model: _NameOrPath = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    device: str = "auto"
+    tokenizer: _NameOrPath = DEFAULT_ENCODING
+    cache_dir: Path = Field(default_factory=lambda: user_cache_path("contextmode"))
+    cache_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 512
+    cache_idle_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 30
+    exact_search_limit: Annotated[int, Field(ge=1)] = 20_000
+    policies: dict[Id, Policy] = Field(default_factory=dict)
+
+
+def load_settings(data_folder: Path, keywords: Mapping[str, Any]) -> Settings:
+    values: dict[str, Any] = {}
+    for folder in (Path(), data_folder):
+        values |= _from_file(folder / FILE_NAME)
+    values |= _from_environment()
+    values |= {key: value for key, value in _known(keywords, "").items() if value is not None}
+    return Settings.parse(values)
+
+
+def _from_file(file: Path) -> Mapping[str, Any]:
+    if not file.is_file():
+        return {}
+    try:
+        return _known(tomllib.loads(file.read_text("utf-8-sig")), f" in {file}")
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"{file}: is not UTF-8, which TOML requires") from error
+    except (tomllib.TOMLDecodeError, OSError) as error:
+        raise InvalidInputError(f"{file}: {error}") from error
+
+
+def _from_environment() -> Mapping[str, Any]:
+    named = {
+        variable.removeprefix(_PREFIX).lower(): value
+        for variable, value in os.environ.items()
+        if variable.startswith(_PREFIX) and value
+    }
+    # Others use the prefix too (Kubernetes sets CONTEXTMODE_PORT), so only near misses are faults.
+    ours = {name: value for name, value in named.items() if _closest(name)}
+    return _known(ours, f" among the {_PREFIX}* variables")
+
+
+def _known(values: Mapping[str, Any], where: str) -> Mapping[str, Any]:
+    for name in values:
+        if name not in Settings.model_fields:
+            hint = f"; did you mean {closest}?" if (closest := _closest(name)) else ""
+            raise InvalidInputError(f"{name}: unknown setting{where}{hint}")
+    return values
+
+
+def _closest(name: str) -> str | None:
+    return next(iter(difflib.get_close_matches(name, Settings.model_fields, 1, 0.8)), None)
