@@ -69,7 +69,7 @@ class Store:
         self.indexing.settle()
 
     def degraded(self) -> list[str]:
-        faults = {"encoder": not self.encoder.ready, "vector_index": self._chroma.failed}
+        faults = {"encoder": not self.encoder.ready, "vector_index": self._chroma.failing}
         return [part for part, faulty in faults.items() if faulty]
 
     def close(self) -> None:

@@ -33,7 +33,8 @@ class ChromaIndex:
     """Opens on first use, since importing Chroma takes half a second."""
 
     def __init__(self, folder: Path) -> None:
-        self.failed = False
+        self.failing = False  # the last call failed
+        self.failed = False  # any call has, so its files are not to be trusted
         self._folder = folder
         self._client: Any = None
         self._collections: dict[Shelf, Collection] = {}
@@ -76,8 +77,9 @@ class ChromaIndex:
         try:
             yield self._collections.get(shelf) or self._open(shelf)
         except Exception as error:  # Chroma raises the bare base class for much that goes wrong
-            self.failed = True
+            self.failing = self.failed = True
             raise UnavailableError(f"the vector index failed: {error}") from error
+        self.failing = False
 
     def _open(self, shelf: Shelf) -> "Collection":
         import chromadb

@@ -36,7 +36,8 @@ class Query:
             text = f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
         terms = split_terms(text)
         self.weights = dict.fromkeys(terms, 1.0)
-        self.personal = _CUES["personal"].search(text) is not None
+        self.about_user = _CUES["about_user"].search(text) is not None
+        self.personal = self.about_user or _CUES["request"].search(text) is not None
         if earlier and _is_follow_up(text, terms):
             borrowed = " ".join(turn[:_BORROWED_CHARS] for turn in earlier)
             self.weights = dict.fromkeys(split_terms(borrowed), _BORROWED_WEIGHT) | self.weights

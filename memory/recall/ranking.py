@@ -13,6 +13,7 @@ from contextmode.retrieval.similarity import VectorMatch
 _DAY_SECONDS = 86_400
 _SHORTLIST_ROWS = 2000
 _SPARE_ROWS = 3
+_DOUBTFUL_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,17 @@ class Tuning:
     short: float = -0.3
     long: float = -1.5
     usual_tokens: int = 50
+    worst_length: float = -2.0
     priority: float = 0.1  # for each point
     freshness: float = 0.4  # all that age can take away: enough for a tie, too little to bury
 
-    gate: float = 0.12  # how far above chance the best entry must be
+    gate: float = 0.13  # how far above chance the best entry must be
     # Each step by which the best entry clears the gate lowers the bar for the rest by this many.
     widening: float = 2.5
     floor: float = 0.2
+    # A miss costs more than a stray line, so the best doubtful entries get a few tokens.
+    doubt: float = 0.07  # how far below the gate they may be, or to the floor if about the user
+    doubt_tokens: int = 150
     speaker_relevance: float = 0.1
     own_words_relevance: float = 0.05
     preferences: int = 3  # standing preferences that pass without the gate
@@ -53,6 +58,7 @@ class Ranking:
     index: ScopeIndex
     score: Scores
     match: Match
+    about_user: bool
 
 
 def rank(
@@ -77,7 +83,7 @@ def rank(
             spoken = index.speaker.values == speaker
             score[spoken] += tuning.named_speaker / len(names)
             relevance[spoken] += tuning.speaker_relevance / len(names)
-    if query.personal:
+    if query.about_user:
         score[index.from_user.values] += tuning.own_words
         relevance[index.from_user.values] += tuning.own_words_relevance
     if query.identifiers:  # an order number settles the matter, however long the input
@@ -85,20 +91,23 @@ def rank(
         relevance[quoted] = np.maximum(
             relevance[quoted], chance_relevance(len(index)) + tuning.gate
         )
-    return Ranking(index, score, match)
+    return Ranking(index, score, match, query.about_user)
 
 
 def relevant(ranking: Ranking, in_view: Mask, tuning: Tuning = TUNING) -> Mask:
     """The gate. Turns `in_view` do not open it: an input always resembles its own conversation."""
     index, relevance = ranking.index, ranking.match.relevance
     gate = chance_relevance(len(index)) + tuning.gate
-    clear = relevance >= np.float32(gate)
-    anchors = clear & ~in_view
-    if not anchors.any():
-        return clear
-    margin = float(relevance[anchors].max()) - gate
-    bar = max(min(tuning.floor, gate), gate - tuning.widening * margin)
+    anchors = (relevance >= np.float32(gate)) & ~in_view
+    bar = gate
+    if anchors.any():
+        margin = float(relevance[anchors].max()) - gate
+        bar = max(min(tuning.floor, gate), gate - tuning.widening * margin)
     passed = np.append(relevance >= np.float32(bar), False)  # NO_ROW points at the spare place
+    doubt = min(tuning.floor, gate - tuning.doubt) if ranking.about_user else gate - tuning.doubt
+    if doubt < bar:
+        rows = best_rows(ranking.score, (relevance >= doubt) & ~in_view, _DOUBTFUL_ROWS)
+        passed[rows[index.tokens.values[rows].cumsum() <= tuning.doubt_tokens]] = True
     # A turn brings its reply, and what it replies to. A user's turn replies only to a question.
     previous = index.previous.values[anchors]
     passed[previous[index.asks.values[previous] | ~index.from_user.values[anchors]]] = True
@@ -154,7 +163,7 @@ def _prior(index: ScopeIndex, now: float, half_life_days: float, tuning: Tuning)
     half_lives = np.maximum(now - index.at.values, 0) / (half_life_days * _DAY_SECONDS)
     half_lives[index.pinned] = 0
     prior: Scores = (
-        np.minimum(tuning.long * length, -tuning.short * length)
+        np.minimum(tuning.long * length, -tuning.short * length).clip(min=tuning.worst_length)
         + tuning.priority * index.priority.values
         + tuning.freshness * np.exp2(-half_lives).astype(np.float32)
     )

@@ -106,7 +106,7 @@ class Recaller:
             self._hurry(scope.id)
         if query.vector is None:
             return None
-        if scope.indexed_seq < scope.rebuild_seq:
+        if scope.indexed_seq < (scope.seq if self._chroma.failing else scope.rebuild_seq):
             query.degraded.add("vector_index")
         try:
             index.load_vectors(self._database, self._chroma, scope)

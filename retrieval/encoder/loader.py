@@ -69,7 +69,9 @@ class Encoder:
         """For each text, one vector a piece. This is background work and yields to queries."""
         model = self.wait(0)
         split = [model.split(text) for text in texts]
-        pieces = [model.spec.text_prefix + piece for parts in split for piece in parts]
+        places: dict[str, int] = {}  # a piece that recurs is embedded once
+        rows = [[places.setdefault(piece, len(places)) for piece in parts] for parts in split]
+        pieces = [model.spec.text_prefix + piece for piece in places]
         size = model.batch_size
         one_at_a_time = threading.Lock()
 
@@ -83,7 +85,7 @@ class Encoder:
 
         with ThreadPoolExecutor(model.parallel_runs, "embed") as pool:
             vectors = np.concatenate(list(pool.map(embed, range(0, len(pieces), size))))
-        return np.split(vectors, np.cumsum([len(parts) for parts in split])[:-1])
+        return [vectors[each] for each in rows]
 
     def close(self) -> None:
         self._closed.set()

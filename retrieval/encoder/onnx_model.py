@@ -43,7 +43,6 @@ class OnnxModel:
         ids = self._tokenizer.encode(text).ids
         if len(ids) > self.spec.max_tokens:
             ids = [*ids[: self.spec.max_tokens - 1], ids[-1]]  # keep the closing special token
-        input_ids = np.array([ids], dtype=np.int64)
-        feed = {"input_ids": input_ids, "attention_mask": np.ones_like(input_ids)}
+        feed = {"input_ids": np.array([ids], dtype=np.int64)}
         embedding: Vectors = self._session.run(None, feed)[0]
         return embedding

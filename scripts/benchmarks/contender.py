@@ -1,7 +1,7 @@
 """One side of the speed comparison, in a process of its own. Prints its figures as JSON."""
 
 import json
-import resource
+import re
 import sys
 import time
 from pathlib import Path
@@ -67,8 +67,13 @@ def measure(side):
         "answer straight after an add, p95 (ms)": p95(after_add),
         "add p50 (ms)": p50(adds),
         f"{len(turns)} turns added and indexed (s)": indexed,
-        "peak memory (MB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "peak memory (MB)": peak_megabytes(),
     }
+
+
+def peak_megabytes():
+    # Not getrusage, whose peak a process inherits from the one that started it.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 if __name__ == "__main__":

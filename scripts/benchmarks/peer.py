@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -19,7 +20,8 @@ class Mem0:
         )
         from mem0 import Memory
 
-        logging.getLogger("mem0").setLevel(logging.ERROR)
+        logging.disable(logging.WARNING)
+        warnings.simplefilter("ignore", FutureWarning)
         # It insists on a language model's client, which infer=False never calls.
         unused = {"api_key": "unused", "openai_base_url": "http://127.0.0.1:9"}
         self._memory = Memory.from_config(

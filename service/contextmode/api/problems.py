@@ -60,5 +60,11 @@ def _problem(error: Exception) -> Problem:
     if error.status_code == 413:
         return Problem("LimitError", 413, "the request is over the limit of 32 MB")
     faults = error.extra if isinstance(error.extra, list) else []
-    detail = "; ".join(f"{fault.get('key')}: {fault.get('message')}" for fault in faults)
+    detail = "; ".join(map(_describe, faults))
     return Problem(HTTPStatus(error.status_code).phrase, error.status_code, detail or error.detail)
+
+
+def _describe(fault: dict[str, Any]) -> str:
+    if fault.get("key") == "data":  # litestar's name for the body
+        return "body: a JSON object is required"
+    return f"{fault.get('key')}: {fault.get('message')}"

@@ -1,0 +1,149 @@
+import pytest
+from support import SMALL_TALK, say, texts, words
+
+from contextmode import InvalidInputError, Policy
+
+
+@pytest.fixture
+def remember(engine, open_session):
+    """Stores turns in a new earlier session, beside one of small talk, and indexes them."""
+    say(open_session(), *SMALL_TALK)
+
+    def store(*turns, **fields):
+        earlier = open_session()
+        say(earlier, *turns, **fields)
+        engine.settle()
+        return earlier
+
+    return store
+
+
+@pytest.mark.parametrize(
+    ("turn", "question"),
+    [
+        ("I adopted a beagle last spring.", "What kind of dog do I have?"),
+        ("我对花生过敏，请不要放。", "我不能吃什么食物？"),
+        ("我在杭州的一家医院当护士。", "What is my job?"),
+        ("I work as a nurse in a hospital.", "我的工作是什么？"),
+        ("The parcel ＡＢ－７７３１ never came.", "ab7731"),
+    ],
+)
+def test_an_earlier_session_is_recalled(engine, remember, chat, user, turn, question):
+    earlier = remember(turn)
+    assert turn in texts(chat.context(question).items, "long_term")
+    best = engine.search(question, user=user)[0]
+    assert (best.text, best.session, best.kind) == (turn, earlier.id, "turn")
+
+
+def test_a_write_is_found_by_keyword_as_soon_as_it_returns(engine, remember, open_session, user):
+    remember("Hello again.")
+    open_session().add("user", "The voucher code is ZEBRA-19.")
+    assert engine.search("voucher", user=user)[0].text == "The voucher code is ZEBRA-19."
+    assert "ZEBRA-19" in open_session().context("What was the voucher code?").text
+
+
+def test_users_and_anonymous_sessions_are_kept_apart(engine, remember, open_session):
+    remember("My passport number is X99120.")
+    open_session(user=None).add("user", "My passport number is Y55001.")
+    engine.settle()
+    for other in (open_session(user="a stranger"), open_session(user=None)):
+        assert len(other.context("What is my passport number?").items) == 1
+    assert engine.search("passport", user="nobody") == []
+
+
+def test_an_answer_comes_with_its_question(remember, chat):
+    remember("Hi.", "Which colour would you like for the sofa?", "Teal.")
+    assert "user: Teal." in chat.context("What colour is the sofa?").text
+
+
+def test_an_unrelated_question_recalls_nothing_and_says_so(remember, chat):
+    remember("My order A-1042 arrived broken.", "I will send another.")
+    question = "Who composed The Magic Flute?"
+    chat.add("user", question)
+    context = chat.context(question)
+    assert context.messages == [{"role": "user", "content": question}]
+    assert [(item.text, item.reason) for item in context.omitted] == [
+        ("10 more stored events", "not relevant to the input")
+    ]
+
+
+def test_search_is_not_gated(engine, remember, user):
+    remember("Hello.")
+    assert len(engine.search("Who composed The Magic Flute?", user=user, limit=3)) == 3
+
+
+def test_a_standing_preference_passes_without_being_named(remember, chat):
+    remember("I can't stand long flights of stairs.")
+    items = chat.context("Suggest somewhere to stay in Lisbon.").items
+    assert "I can't stand long flights of stairs." in texts(items)
+
+
+def test_an_identifier_in_a_long_input_is_enough(remember, chat):
+    remember("Reference QX-88213 was approved.")
+    assert "was approved" in chat.context(f"{words(300)} QX-88213 {words(300, 'item')}").text
+
+
+def test_a_short_follow_up_borrows_from_the_turns_before(remember, open_session):
+    remember("My two cats are Miso, who is nine, and Tofu, who is three.")
+    assert "Tofu" not in open_session().context("And the second one?").text
+    chat = open_session()
+    say(chat, "How old is my first cat?", "She is nine.")
+    assert "Tofu" in chat.context("And the second one?").text
+
+
+def test_age_breaks_ties_but_does_not_bury_the_only_answer(engine, remember, chat, user):
+    newer = remember("The gate code is on the fridge.", at="2024-06-01")
+    remember("The gate code is on the fridge.", at="2020-06-01")
+    remember("My blood type is O negative.", at="1999-01-01")
+    assert engine.search("gate code", user=user, at="2024-07-01")[0].session == newer.id
+    assert engine.search("What is my blood type?", user=user)[0].at.year == 1999
+    assert chat.context("Where is the gate code?").text.count("on the fridge") == 1
+
+
+def test_priority_and_pinning_break_ties(engine, remember, user):
+    urgent = remember("The boiler is leaking.", priority=10, at="2024-01-01")
+    remember("The boiler is leaking.", priority=1, at="2024-01-01")
+    assert engine.search("boiler", user=user)[0].session == urgent.id
+    pinned = remember("The spare key is with Lena.", pinned=True, at="2020-01-01")
+    remember("The spare key is with Lena.", at="2024-01-01")
+    assert engine.search("spare key", user=user, at="2025-01-01")[0].session == pinned.id
+
+
+def test_at_hides_nothing(engine, remember, user):
+    remember("I bought a canoe.", at="2030-01-01")
+    assert engine.search("canoe", user=user, at="2001-01-01")[0].text == "I bought a canoe."
+
+
+@pytest.mark.parametrize(
+    "question", ["Where did I travel in March 2023?", "我2023年3月去哪里旅行了？"]
+)
+def test_a_month_in_the_question_finds_turns_of_that_month(engine, remember, user, question):
+    remember("I travelled to Oslo.", at="2023-03-10")
+    remember("I travelled to Lima.", at="2023-09-10")
+    assert engine.search(question, user=user)[0].text == "I travelled to Oslo."
+
+
+def test_a_named_speaker_is_preferred(engine, open_session, user):
+    for name in ("Noor", "Piet"):
+        open_session().add("user", "I started pottery classes.", name=name)
+    engine.settle()
+    context = open_session().context("What did Noor start?")
+    assert "Noor: I started pottery classes." in context.text
+
+
+def test_the_end_of_a_long_message_is_embedded_too(engine, remember, user):
+    remember("The invoice is attached. " * 60 + "Our greyhound sleeps all day on the sofa. " * 12)
+    assert "greyhound" in engine.search("哪只狗整天睡觉？", user=user)[0].text
+
+
+def test_older_turns_of_the_same_session_are_recalled(engine, open_session):
+    chat = open_session(user=None, policy=Policy(recent_rounds=2))
+    say(chat, "My locker number is 5821.", "Noted.", *SMALL_TALK * 40)
+    engine.settle()
+    assert "My locker number is 5821." in texts(chat.context("Which locker?").items, "long_term")
+
+
+@pytest.mark.parametrize("fault", [{"limit": 0}, {"limit": 1001}, {"at": "soon"}, {"user": None}])
+def test_a_bad_search_names_its_field(engine, fault):
+    with pytest.raises(InvalidInputError, match=next(iter(fault))):
+        engine.search("x", **{"user": "ana"} | fault)

@@ -1,0 +1,56 @@
+"""The formulas, against answers worked out independently."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+from contextmode.retrieval.encoder.spec import QueryVector, normalised
+from contextmode.retrieval.keywords import K1, B, KeywordIndex
+from contextmode.retrieval.similarity import VectorTable
+from contextmode.retrieval.terms import split_terms
+
+
+def test_bm25_is_the_same_however_the_rows_were_added():
+    rng = random.Random(1)
+    rows = [[rng.randrange(30) for _ in range(rng.randint(1, 12))] for _ in range(200)]
+    index, start = KeywordIndex(), 0
+    while start < len(rows):
+        end = start + rng.choice([1, 1, 2, 40])
+        index.add([np.array(row, np.uint32) for row in rows[start:end]])
+        start = end
+    query = {3: 1.0, 17: 0.5, 999: 1.0}
+    average = sum(map(len, rows)) / len(rows)
+
+    def bm25(row, term):
+        holders = sum(term in other for other in rows)
+        idf = math.log(1 + (len(rows) - holders + 0.5) / (holders + 0.5))
+        times = row.count(term)
+        return idf * times * (K1 + 1) / (times + K1 * (1 - B + B * len(row) / average))
+
+    expected = [sum(weight * bm25(row, term) for term, weight in query.items()) for row in rows]
+    assert index.match(query).bm25 == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_row_is_as_close_as_its_closest_piece():
+    vectors = normalised(np.random.default_rng(1).normal(size=(5, 16)).astype(np.float32))
+    table = VectorTable()
+    table.add(np.array([0, 0, 2, 2]), vectors[:4])
+    match = table.match(QueryVector(vectors[4], baseline=0), size=3)
+    cosines = vectors[:4] @ vectors[4]
+    assert match.known.tolist() == [True, False, True]
+    assert match.cosine == pytest.approx([max(cosines[:2]), 0, max(cosines[2:])], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("The kettles weren't RUNNING", "kettl run"),
+        ("Ｂ－１０４２", "b 1042 b1042"),
+        ("买水壶", "买 水 壶 买水 水壶"),
+        ("用iPhone15", "iphone15 用"),
+    ],
+)
+def test_terms(text, terms):
+    assert split_terms(text) == terms.split()
