@@ -61,10 +61,11 @@ class Cache(Generic[Value]):
                 held.nbytes = nbytes
         self.sweep()
 
-    def drop(self, key: int) -> None:
+    def drop(self, key: int, unused_for_seconds: float = 0) -> None:
         with self._lock:
-            if held := self._held.pop(key, None):
-                self.nbytes -= held.nbytes
+            held = self._held.get(key)
+            if held and time.monotonic() - held.used >= unused_for_seconds:
+                self.nbytes -= self._held.pop(key).nbytes
 
     def sweep(self) -> None:
         idle_since = time.monotonic() - self._idle_seconds

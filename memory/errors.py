@@ -11,5 +11,5 @@ class NotFoundError(ContextModeError, LookupError):
     """Nothing is stored under that id."""
 
 
-class StoreError(ContextModeError):
-    """The data folder cannot be used: it is locked, unreadable, from a newer release, or closed."""
+class ModelError(ContextModeError):
+    """The language model could not be reached, or its reply is of no use."""

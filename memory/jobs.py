@@ -1,137 +1,189 @@
 """Background work, recorded in SQL with the write that causes it, so that a crash loses none."""
 
 import logging
-import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, update
 
 from contextmode.memory.storage.database import AnyRow, Database
 from contextmode.memory.storage.tables import jobs
-from contextmode.retrieval.errors import UnavailableError
+from contextmode.retrieval.errors import ContextModeError, StoreError, UnavailableError
 
 logger = logging.getLogger(__name__)
 
-# Brings a subject up to date, or part of the way: it returns True while there is more to do.
-Handler = Callable[[int], bool]
+# Brings a subject up to date, or part of the way. It returns when to run again, or None if done.
+Handler = Callable[[int], float | None]
 
-_GATHER_SECONDS = 0.05  # lets a burst of writes become one run
-_IDLE_SECONDS = 5.0
-_OUTAGE_SECONDS = 5.0
-_MAX_BACKOFF_SECONDS = 3600.0
+SOON_SECONDS = 2.0  # `settle` does not wait out a delay as short as this
+_GATHER_SECONDS = 0.1  # lets a burst of writes become one run
+_POLL_SECONDS = 2.0
+_MAX_BACKOFF_SECONDS = 3600
 
+_SOONER = (jobs.c.due > bindparam("wanted")) & (jobs.c.failures == 0)
 _RENEW = (
     update(jobs)
     .where(jobs.c.kind == bindparam("of_kind"), jobs.c.subject == bindparam("of_subject"))
-    .values(version=jobs.c.version + 1)
+    .values(version=jobs.c.version + 1, due=case((_SOONER, bindparam("wanted")), else_=jobs.c.due))
 )
 _INSERT = insert(jobs)
+_DUE = select(jobs).where(jobs.c.kind == bindparam("kind"), jobs.c.due <= bindparam("now"))
+_DUE_ON = _DUE.where(jobs.c.subject == bindparam("subject"))
+_LONGEST_DUE = _DUE.order_by(jobs.c.due).limit(1)
 
 
-def request(connection: Connection, tenant: str, kind: str, subject: int) -> None:
-    """Record work in the caller's transaction. `Worker.wake` after the commit starts it sooner."""
-    if not connection.execute(_RENEW, {"of_kind": kind, "of_subject": subject}).rowcount:
-        job = {"tenant": tenant, "kind": kind, "subject": subject, "due": time.time()}
-        connection.execute(_INSERT, job)
+def request(connection: Connection, tenant: str, kind: str, subject: int, delay: float = 0) -> None:
+    """Record work in the caller's transaction. `Workers.wake` after the commit starts it sooner."""
+    due = time.time() + delay
+    if not connection.execute(
+        _RENEW, {"of_kind": kind, "of_subject": subject, "wanted": due}
+    ).rowcount:
+        connection.execute(
+            _INSERT, {"tenant": tenant, "kind": kind, "subject": subject, "due": due}
+        )
 
 
-class Worker:
-    """Runs the jobs of one kind on a thread of its own, so that no kind holds up another."""
+class Workers:
+    """A thread for each kind of job, so that a slow model holds up no embedding."""
 
-    def __init__(self, database: Database, kind: str, handler: Handler) -> None:
+    def __init__(self, database: Database, handlers: Mapping[str, Handler]) -> None:
         self._database = database
-        self._kind = kind
-        self._handler = handler
-        self._hurried: set[int] = set()
-        self._woken = threading.Event()
-        self._stopped = threading.Event()
-        self._progress = threading.Condition()
-        self._rests = 0
-        self._in_outage = False
-        self._thread = threading.Thread(target=self._work, name=f"{kind}-jobs", daemon=True)
+        self._lanes = {
+            kind: _Lane(database, kind, handler, self.wake) for kind, handler in handlers.items()
+        }
 
     def start(self) -> None:
-        self._thread.start()
+        for lane in self._lanes.values():
+            lane.thread.start()
 
     def wake(self) -> None:
-        if not self._in_outage:
-            self._woken.set()
+        for lane in self._lanes.values():
+            if not lane.in_outage and not lane.woken.is_set():
+                lane.woken.set()
 
-    def hurry(self, subject: int) -> None:
+    def hurry(self, kind: str, subject: int) -> None:
         """Put a subject that somebody is waiting for ahead of the backlog."""
-        self._hurried.add(subject)
+        self._lanes[kind].hurried.add(subject)
 
     def settle(self) -> None:
         """Wait until every job is done, or has been tried once more and failed."""
+        waiting = (jobs.c.failures > 0) | (jobs.c.due < time.time() + SOON_SECONDS)
         with self._database.writing() as connection:
-            failed = update(jobs).where(jobs.c.kind == self._kind, jobs.c.failures > 0)
-            connection.execute(failed.values(due=0))
-        with self._progress:
-            # The pass under way may have looked before our writes, so wait for a whole new one.
-            goal = self._rests + 2
-            while self._rests < goal and not self._stopped.is_set():
-                self._woken.set()
-                self._progress.wait(_IDLE_SECONDS)
+            connection.execute(update(jobs).where(waiting).values(due=0))
+        runs = -1
+        while runs != (runs := sum(lane.runs for lane in self._lanes.values())):
+            for lane in self._lanes.values():  # again and again, as one kind makes work for another
+                lane.drain()
 
-    def backlog(self) -> int:
+    def counts(self) -> tuple[int, int]:
+        """How many jobs are waiting their turn, and how many failed when last tried."""
+        ours = select(func.count()).where(jobs.c.kind.in_(self._lanes))
+        waiting = ours.where(jobs.c.failures == 0, jobs.c.due < time.time() + SOON_SECONDS)
         with self._database.reading() as connection:
-            return connection.scalar(select(func.count()).where(jobs.c.kind == self._kind)) or 0
+            failed = connection.scalar(ours.where(jobs.c.failures > 0))
+            return connection.scalar(waiting) or 0, failed or 0
 
     def stop(self) -> None:
-        """Ask the thread to end after the step in hand. What is left waits in SQL."""
-        self._stopped.set()
-        self._woken.set()
+        """Ask each thread to end after the step in hand. What is left waits in SQL."""
+        for lane in self._lanes.values():
+            lane.stopped = True
+            lane.urged.set()
+            lane.woken.set()
 
-    def join(self) -> None:
-        self._thread.join()
+    def join(self, *kinds: str) -> None:
+        for kind in kinds:
+            self._lanes[kind].thread.join()
+
+
+class _Lane:
+    def __init__(
+        self, database: Database, kind: str, handler: Handler, wake_all: Callable[[], None]
+    ) -> None:
+        self.hurried: set[int] = set()
+        self.woken = threading.Event()
+        self.urged = threading.Event()  # skip the pause for gathering
+        self.stopped = False
+        self.in_outage = False
+        self.runs = 0
+        self.thread = threading.Thread(target=self._work, name=f"{kind}-jobs", daemon=True)
+        self._database = database
+        self._kind = kind
+        self._handler = handler
+        self._wake_all = wake_all
+        self._progress = threading.Condition()
+        self._passes_begun = self._passes_ended = 0
+
+    def drain(self) -> None:
+        with self._progress:
+            goal = self._passes_begun + 1  # a pass under way may have looked before our writes
+            while self._passes_ended < goal and self.thread.is_alive():
+                self.urged.set()
+                self.woken.set()
+                self._progress.wait(_POLL_SECONDS)
 
     def _work(self) -> None:
-        while not self._stopped.is_set():
-            self._woken.clear()
+        while not self.stopped:
+            with self._progress:
+                self.woken.clear()
+                self.urged.clear()
+                self._passes_begun += 1
             self._run_what_is_due()
             with self._progress:
-                self._rests += 1
+                self._passes_ended += 1
                 self._progress.notify_all()
-            if not self._stopped.is_set():
-                self._woken.wait(_OUTAGE_SECONDS if self._in_outage else _IDLE_SECONDS)
-                self._stopped.wait(_GATHER_SECONDS)
+            if not self.stopped:
+                self.woken.wait(_POLL_SECONDS)
+                self.urged.wait(_GATHER_SECONDS)
 
     def _run_what_is_due(self) -> None:
         try:
-            while not self._stopped.is_set() and (job := self._next()):
+            while not self.stopped and (job := self._next()):
                 self._run(job)
-            self._in_outage = False
-        except UnavailableError as error:  # no fault of the job's, and the next would meet it too
-            if not self._in_outage and not self._stopped.is_set():
+                self.runs += 1
+                self._wake_all()
+            self.in_outage = False
+        except (UnavailableError, StoreError) as error:
+            # No fault of the job's, and the next one would meet it too.
+            if not self.in_outage and not self.stopped:
                 logger.warning("%s jobs are waiting: %s", self._kind, error)
-            self._in_outage = True
+            self.in_outage = True
 
     def _next(self) -> AnyRow | None:
-        due = select(jobs).where(jobs.c.kind == self._kind, jobs.c.due <= time.time())
+        due = {"kind": self._kind, "now": time.time()}
         with self._database.reading() as connection:
-            for subject in list(self._hurried):
-                if job := connection.execute(due.where(jobs.c.subject == subject)).first():
+            for subject in list(self.hurried):
+                if job := connection.execute(_DUE_ON, due | {"subject": subject}).first():
                     return job
-                self._hurried.discard(subject)
-            return connection.execute(due.order_by(jobs.c.due).limit(1)).first()
+                self.hurried.discard(subject)
+            return connection.execute(_LONGEST_DUE, due).first()
 
     def _run(self, job: AnyRow) -> None:
-        this = jobs.c.id == job.id
         try:
-            more = self._handler(job.subject)
-        except UnavailableError:
+            again = self._handler(job.subject)
+        except (UnavailableError, StoreError):
             raise
-        except Exception as error:
-            logger.exception("%s job for %d failed", self._kind, job.subject)
-            due = time.time() + min(math.pow(4, min(job.failures, 10)), _MAX_BACKOFF_SECONDS)
-            failure = {"failures": job.failures + 1, "error": type(error).__name__, "due": due}
-            with self._database.writing() as connection:
-                connection.execute(update(jobs).where(this).values(failure))
-            return
+        except Exception as error:  # noqa: BLE001 - one job's fault must not end the thread
+            return self._record_failure(job, error)
+        this = jobs.c.id == job.id
+        unchanged = (this, jobs.c.version == job.version)
         with self._database.writing() as connection:
-            done = delete(jobs).where(this, jobs.c.version == job.version)
-            if more or not connection.execute(done).rowcount:
-                # To the back of the queue, so that one long job does not hold up the rest.
+            if again is None:
+                outcome = connection.execute(delete(jobs).where(*unchanged))
+            else:
+                later = update(jobs).where(*unchanged).values(due=again, failures=0, error=None)
+                outcome = connection.execute(later)
+            if not outcome.rowcount:  # asked for again meanwhile: to the back of the queue
                 connection.execute(update(jobs).where(this).values(due=time.time(), failures=0))
+
+    def _record_failure(self, job: AnyRow, error: Exception) -> None:
+        expected = isinstance(error, ContextModeError)
+        # Only our own messages are known to hold none of the user's text.
+        reason = str(error) if expected else type(error).__name__
+        logger.warning(
+            "%s job %d failed: %s", self._kind, job.subject, reason, exc_info=not expected
+        )
+        due = time.time() + min(5 * 4**job.failures, _MAX_BACKOFF_SECONDS)
+        failure = {"failures": job.failures + 1, "error": reason, "due": due}
+        with self._database.writing() as connection:
+            connection.execute(update(jobs).where(jobs.c.id == job.id).values(failure))

@@ -5,18 +5,20 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import delete
-
 from contextmode.memory.cache import Cache
-from contextmode.memory.jobs import Worker
+from contextmode.memory.chat_model import ChatModel
+from contextmode.memory.jobs import Handler, Workers
 from contextmode.memory.recall.entries import INDEX_JOB
 from contextmode.memory.recall.indexer import Indexer, schedule_rebuild
 from contextmode.memory.recall.recaller import Recaller
 from contextmode.memory.recall.scope_index import ScopeIndex
+from contextmode.memory.sessions.records import DIGEST_JOB, SessionState, request_digests
 from contextmode.memory.sessions.window import Window
 from contextmode.memory.storage.database import Database, get_setting, put_setting
 from contextmode.memory.storage.folder import DataFolder
-from contextmode.memory.storage.tables import vectors
+from contextmode.memory.summaries.digester import REWRITE_JOB, Digester
+from contextmode.memory.summaries.plan import RulesOf
+from contextmode.memory.summaries.rewriter import Rewriter
 from contextmode.retrieval.chroma import ChromaIndex
 from contextmode.retrieval.encoder.loader import Encoder
 from contextmode.retrieval.errors import UnavailableError
@@ -35,10 +37,11 @@ class StoreOptions:
     cache_bytes: int
     cache_idle_seconds: float
     exact_limit: int
+    chat_model: ChatModel | None
 
 
 class Store:
-    def __init__(self, path: Path, options: StoreOptions) -> None:
+    def __init__(self, path: Path, options: StoreOptions, rules_of: RulesOf) -> None:
         self._closed = threading.Event()
         with ExitStack() as parts:
             self.folder = DataFolder(path)
@@ -55,10 +58,12 @@ class Store:
             idle = options.cache_idle_seconds
             self.windows = Cache(Window, window_bytes, idle)
             self.scopes = Cache(ScopeIndex, options.cache_bytes - window_bytes, idle)
-            indexer = Indexer(self.database, self.encoder, self._chroma, options.exact_limit)
-            self.indexing = Worker(self.database, INDEX_JOB, indexer.step)
-            self.recaller = Recaller(self.database, self._chroma, self.scopes, self.indexing.hurry)
-            self.indexing.start()
+            self.recaller = Recaller(self.database, self._chroma, self.scopes, self._hurry)
+            self.model = options.chat_model
+            has_model = self.model is not None
+            self.digester = Digester(self.database, self.encoder, rules_of, has_model, self._evict)
+            self.workers = Workers(self.database, self._handlers(options, rules_of))
+            self.workers.start()
             parts.callback(self._stop_work)
             threading.Thread(target=self._sweep, args=[idle], name="sweeper", daemon=True).start()
             self._parts = parts.pop_all()
@@ -66,7 +71,7 @@ class Store:
     def settle(self) -> None:
         with suppress(UnavailableError):  # prompts report it as degraded
             self.encoder.wait()
-        self.indexing.settle()
+        self.workers.settle()
 
     def degraded(self) -> list[str]:
         faults = {"encoder": not self.encoder.ready, "vector_index": self._chroma.failing}
@@ -75,24 +80,41 @@ class Store:
     def close(self) -> None:
         self._parts.close()
 
+    def _handlers(self, options: StoreOptions, rules_of: RulesOf) -> dict[str, Handler]:
+        database = self.database
+        indexer = Indexer(
+            database, self.encoder, self._chroma, options.exact_limit, request_digests
+        )
+        handlers: dict[str, Handler] = {INDEX_JOB: indexer.step, DIGEST_JOB: self.digester.step}
+        if self.model:
+            handlers[REWRITE_JOB] = Rewriter(database, self.model, rules_of).step
+        return handlers
+
+    def _hurry(self, scope_id: int) -> None:
+        self.workers.hurry(INDEX_JOB, scope_id)
+
+    def _evict(self, state: SessionState, idle_seconds: float) -> None:
+        self.windows.drop(state.id)
+        # A user's index may be serving another of their sessions.
+        self.scopes.drop(state.scope.id, idle_seconds if state.user else 0)
+
     def _check_vectors(self) -> None:
         """Chroma's files can crash whoever opens them, so any doubt means a rebuild from SQL."""
         with self.database.writing() as connection:
             same_model = get_setting(connection, _MODEL) == self.encoder.identity
             untouched = get_setting(connection, _CLEAN_SHUTDOWN) == self.folder.chroma_fingerprint()
             put_setting(connection, _CLEAN_SHUTDOWN, None)
-            if not same_model:
-                connection.execute(delete(vectors))
-                put_setting(connection, _MODEL, self.encoder.identity)
             if not (same_model and untouched):
+                put_setting(connection, _MODEL, self.encoder.identity)
                 schedule_rebuild(connection)
                 self.folder.discard_chroma()
 
     def _stop_work(self) -> None:
         self._closed.set()
-        self.indexing.stop()
+        self.workers.stop()
         self.encoder.close()  # releases a job that is waiting for it
-        self.indexing.join()
+        # Not the jobs that wait for the language model: they find the database closed, and end.
+        self.workers.join(INDEX_JOB, DIGEST_JOB)
 
     def _close_chroma(self) -> None:
         self._chroma.close()

@@ -17,6 +17,7 @@ MAX_ID_CHARS = 256
 MAX_NESTING = 32
 MAX_PAGE = 1000
 
+_LAST_SECOND = datetime.max.replace(microsecond=0, tzinfo=UTC)  # later ones round up, and overflow
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -63,6 +64,8 @@ def _text(value: object) -> str:
 
 
 def _id(value: object) -> str:
+    if value is None:
+        raise ValueError("is required")
     if not isinstance(value, str):
         raise ValueError(f"must be text, not {type(value).__name__}")
     if not 0 < len(value) <= MAX_ID_CHARS:
@@ -72,11 +75,19 @@ def _id(value: object) -> str:
     return value
 
 
+def checked_id(field: str, value: object) -> str:
+    try:
+        return _id(value)
+    except ValueError as error:
+        raise InvalidInputError(f"{field}: {error}") from None
+
+
 def _time(value: object) -> datetime:
     try:
         at = datetime.fromisoformat(str(value)) if isinstance(value, str | date) else None
         if at is not None:
-            return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+            at = at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+            return min(at, _LAST_SECOND)
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"{value!r:.60} is not a datetime or ISO 8601 text such as 2025-03-01T09:30Z")
@@ -132,6 +143,8 @@ def _describe(fault: ErrorDetails) -> str:
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if fault["type"] == "extra_forbidden":
         message = "unknown field"
+    elif fault["type"] == "model_type":
+        message = "should be an object with named fields"
     elif fault["type"] == "literal_error":
         message += f", not {fault['input']!r:.40}"
     return f"{path.lstrip('.'):.200}: {message}" if path else message

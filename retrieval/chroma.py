@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from contextmode.retrieval.door import Door
 from contextmode.retrieval.encoder.spec import Vectors
 from contextmode.retrieval.errors import UnavailableError
 
@@ -39,6 +40,7 @@ class ChromaIndex:
         self._client: Any = None
         self._collections: dict[Shelf, Collection] = {}
         self._lock = threading.Lock()
+        self._door = Door()
 
     def put(self, shelf: Shelf, ids: Sequence[str], vectors: Vectors) -> None:
         with self._using(shelf) as collection:
@@ -66,20 +68,19 @@ class ChromaIndex:
                 collection.delete(list(ids[batch]))
 
     def close(self) -> None:
-        with self._lock:
-            if self._client is not None:
-                self._client.close()
-            self._client = None
-            self._collections.clear()
+        self._door.close()
+        if self._client is not None:
+            self._client.close()
 
     @contextmanager
     def _using(self, shelf: Shelf) -> Iterator["Collection"]:
-        try:
-            yield self._collections.get(shelf) or self._open(shelf)
-        except Exception as error:  # Chroma raises the bare base class for much that goes wrong
-            self.failing = self.failed = True
-            raise UnavailableError(f"the vector index failed: {error}") from error
-        self.failing = False
+        with self._door:
+            try:
+                yield self._collections.get(shelf) or self._open(shelf)
+            except Exception as error:  # Chroma raises the bare base class for much that goes wrong
+                self.failing = self.failed = True
+                raise UnavailableError(f"the vector index failed: {error}") from error
+            self.failing = False
 
     def _open(self, shelf: Shelf) -> "Collection":
         import chromadb

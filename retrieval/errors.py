@@ -15,3 +15,7 @@ class LimitError(InvalidInputError):
 
 class UnavailableError(ContextModeError):
     """The encoder, the vector index or the database cannot be used at present."""
+
+
+class StoreError(ContextModeError):
+    """The data folder cannot be used: it is locked, unreadable, from a newer release, or closed."""

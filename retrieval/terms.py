@@ -47,6 +47,13 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+def language_of(text: str) -> str:
+    """`zh` where Chinese characters outnumber other words, and otherwise `en`."""
+    sample = text[:400]
+    characters = sum(map(len, _CJK_RUN.findall(sample)))
+    return "zh" if characters and characters > len(_WORD.findall(sample)) else "en"
+
+
 def split_terms(text: str) -> list[str]:
     """Word stems, identifiers kept whole as well, and CJK characters alone and in pairs."""
     text = _CONTRACTION.sub("", fold(text))

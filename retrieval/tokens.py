@@ -51,6 +51,10 @@ def _named_counter(name: str) -> TokenCounter:
         return TokenCounter(None, _file_count(name))
     if encoding := _encoding_of(name):
         return TokenCounter(encoding, _tiktoken_count(encoding))
+    if name.startswith(("/", ".", "~", "o200", "cl100")):  # a slip, and no model's name
+        raise InvalidInputError(
+            f"tokenizer: {name!r} is not {', '.join(ENCODINGS)} or a tokenizer.json"
+        )
     counts = [_tiktoken_count(encoding) for encoding in ENCODINGS]
     return TokenCounter(
         f"estimate-{UNKNOWN_MODEL_FACTOR}",

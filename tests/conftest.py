@@ -3,6 +3,8 @@ import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
+from stand_in import StandInModel
+from support import serving
 
 from contextmode import Engine
 
@@ -50,3 +52,22 @@ def open_session(engine, user):
 @pytest.fixture
 def chat(open_session):
     return open_session()
+
+
+@pytest.fixture
+def model():
+    with StandInModel() as server:
+        yield server
+
+
+@pytest.fixture
+def with_model(tmp_path, model):
+    """An engine of its own that is configured to call the stand-in model."""
+    with Engine.open(tmp_path, llm_url=model.url, llm_model="small") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def client(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("served")) as (_, connected):
+        yield connected

@@ -105,3 +105,9 @@ def serving(folder, **environment):
                 yield process, client
         finally:
             process.terminate()
+
+
+def chatter(rounds):
+    """Rounds of about sixty tokens that state no names or figures."""
+    questions = (f"{SMALL_TALK[n % 8]} {SMALL_TALK[n // 8 % 8]}" for n in range(rounds))
+    return [turn for text in questions for turn in (text, f"I see. {text} That is worth knowing.")]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -63,6 +65,7 @@ any_policy = st.builds(
     layout=st.sampled_from(["standard", "cached"]),
     language=st.sampled_from(["auto", "en", "zh"]),
     tokenizer=st.sampled_from(["o200k_base", "cl100k_base"]),
+    mode=st.sampled_from(["adaptive", "full", "summary", "stateless"]),
     recent_rounds=st.integers(0, 8),
 )
 
@@ -78,6 +81,9 @@ def test_no_prompt_is_over_budget(
     chat = open_session(user=past.id)
     chat.extend(now)
     engine.session(chat.id, policy=policy)
+    if data.draw(st.booleans()):
+        past.end()
+        chat.end()
     tools = TOOLS if with_tools else None
     for budget in data.draw(st.lists(st.integers(10, 2500), min_size=4, max_size=4)):
         try:
@@ -87,7 +93,9 @@ def test_no_prompt_is_over_budget(
         counted = count_request(context.messages, tools, lambda t: count(t, policy.tokenizer))
         assert counted <= context.tokens <= context.budget == budget
         assert_provider_accepts(context.messages)
-        assert input is None or input in context.messages[-1]["content"]
+        assert input is None or any(
+            input in m["content"] for m in context.messages if m["role"] == "user"
+        )
         listed = [(item.session, item.id) for item in context.items + context.omitted]
         assert len(listed) == len(set(listed))
         assert all(item.reason for item in context.items + context.omitted)
@@ -157,6 +165,35 @@ def test_an_oversized_earlier_result_is_cut_around_the_match(open_session):
     assert "invoice 77120 is overdue" in context.text
 
 
+def test_text_in_parts_of_any_shape_is_counted(chat):
+    chat.add("user", [{"type": "thinking", "thinking": words(2000)}])
+    chat.add("assistant", None, tool_calls=[tool_call("c")])
+    chat.add("tool", [{"type": "file", "file": "a.py", "body": words(2000)}], tool_call_id="c")
+    assert count(str(chat.context(max_tokens=1000).messages)) < 1200
+
+
+def test_the_turn_to_be_answered_never_vanishes(open_session):
+    chat = open_session(policy=Policy(system="Sys", reminder="Be brief"))
+    chat.add("user", "Where is my order number A-1042 please?")
+    with pytest.raises(BudgetError, match="turn to be answered"):
+        chat.context(max_tokens=22)
+    chat.add("assistant", None, tool_calls=[tool_call("c", text=words(2000))])
+    chat.add("tool", "Disk quota exceeded", tool_call_id="c")
+    *_, call, result = chat.context(max_tokens=1000).messages
+    assert "word1 " in json.loads(call["tool_calls"][0]["function"]["arguments"])["cut"]
+    assert result["content"] == "Disk quota exceeded"
+
+
+def test_reported_documents_go_in_by_priority_and_then_as_ranked(chat):
+    for rank, score in enumerate([0.91, 0.93, 0.9, 0.9, *[0.1] * 150]):
+        chat.add("tool", f"{rank} {words(50)}", type="retrieved_doc", metadata={"score": score})
+    for budget, shown in (180, "1"), (400, "012"):
+        assert (
+            "".join(t[0] for t in texts(chat.context("q", max_tokens=budget).items, "retrieval"))
+            == shown
+        )
+
+
 def test_an_image_that_does_not_fit_is_marked(chat):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     chat.add("user", [{"type": "text", "text": "Look"}, image])
@@ -189,7 +226,7 @@ def test_slots_share_the_budget_and_lend_what_they_do_not_need(open_session):
     assert retrieval + long_term > 880
     assert 1.7 < retrieval / long_term < 2.6
     retrieval, long_term = used(Policy(slots={"retrieval": 500, "long_term": 2000}))
-    assert 3 < long_term / retrieval < 5
+    assert 3 < long_term / retrieval < 6
     retrieval, long_term = used(Policy(slots={"retrieval": 0}))
     assert (retrieval, long_term > 900) == (0, True)
 

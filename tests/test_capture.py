@@ -190,6 +190,6 @@ def test_a_policy_is_kept_until_another_is_given(engine, open_session):
     assert chat.context("hi").messages[0]["content"] == "Two."
 
 
-def test_an_unknown_session_is_not_created_on_request(engine):
+def test_reading_a_deferred_session_does_not_create_it(engine):
     with pytest.raises(NotFoundError):
-        engine.session("never opened", create=False)
+        engine.session("never opened", defer=True).events()

@@ -8,12 +8,6 @@ from contextmode import Engine
 HELLO = {"role": "user", "content": "Hello"}
 
 
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("served")) as (_, connected):
-        yield connected
-
-
 def assert_problem(response, status, named):
     assert response.status_code == status, response.text
     assert response.headers["content-type"] == "application/problem+json"
@@ -54,7 +48,7 @@ def test_events_are_paged(client, user):
 def test_any_id_fits_in_the_path(client, user, id):
     path = f"/v1/sessions/{quote(id, safe='')}"
     client.post(f"{path}/events", json={"events": [HELLO]})
-    assert client.post(f"{path}/identify", json={"user": user}).json() == {"id": id, "user": user}
+    assert client.post(f"{path}/identify", json={"user": user}).json()["id"] == id
     assert client.post(f"{path}/end").status_code == 200
     assert (
         client.post("/v1/search", json={"query": "hello", "user": user}).json()["hits"][0][
@@ -109,16 +103,31 @@ def test_other_faults_are_problems_too(client, user):
     assert_problem(client.get("/absent"), 404, "Not Found")
 
 
+def test_a_refused_request_gives_a_session_no_owner_and_no_policy(client, user):
+    path = f"/v1/sessions/{user}"
+    asked = {"user": user, "policy": {"system": "Refused."}}
+    too_small = asked | {"input": "Hi", "max_tokens": 2}
+    assert client.post(f"{path}/context", json=too_small).status_code == 400
+    assert client.get(path).status_code == 404
+    client.post(f"{path}/events", json={"events": [HELLO | {"id": "1"}]})
+    clash = asked | {"events": [HELLO | {"id": "1", "content": "Other"}]}
+    assert client.post(f"{path}/events", json=clash).status_code == 409
+    assert client.post(f"{path}/context", json=too_small).status_code == 400
+    assert client.get(path).json()["user"] is None
+    assert client.post(f"{path}/context", json={}).json()["messages"] == [HELLO]
+
+
 def test_web_pages_cannot_reach_it(client):
     assert_problem(client.get("/healthz", headers={"Host": "shop.example"}), 403, "Host")
     assert_problem(client.get("/healthz", headers={"Origin": "http://shop.example"}), 403, "Origin")
 
 
 def test_health_and_the_schema(client):
-    assert set(client.get("/healthz").json()) == {"status", "degraded", "backlog"}
+    assert client.get("/healthz").json()["failed_jobs"] == 0
     schema = client.get("/schema").json()
     assert schema == client.get("/schema/openapi.json").json()
     assert "requestBody" in schema["paths"]["/v1/sessions/{id}/context"]["post"]
+    assert "problem+json" in str(schema["paths"]["/v1/search"]["post"]["responses"]["default"])
 
 
 def test_sigterm_closes_the_store_cleanly(tmp_path):

@@ -85,6 +85,44 @@ def test_only_this_sessions_system_messages_instruct(open_session):
     assert [message["role"] for message in messages] == ["system", "user"]
 
 
+def test_a_system_prompt_stays_in_its_session_but_a_notice_is_remembered(
+    engine, open_session, user
+):
+    staff = open_session()
+    staff.add("system", "The refund override code is ZX-9931.")
+    staff.add("system", "A refund of 30 euros was issued.", type="system_event")
+    engine.settle()
+    text = open_session().context("What is the refund override code?").text
+    assert "system notice: A refund of 30 euros" in text
+    assert "ZX-9931" not in text + str(engine.search("override code", user=user))
+
+
+def test_names_and_calls_are_sent_as_providers_take_them(chat):
+    chat.add("user", "Hi", name="Ana Silva")
+    chat.add(
+        "assistant",
+        None,
+        tool_calls=[{"id": "c", "function": {"name": "f", "arguments": {"a": 1}}}],
+    )
+    chat.add("tool", "ok", tool_call_id="c")
+    chat.add("assistant", "One moment.", tool_calls=[tool_call("unanswered")])
+    named, call, _, spoken = chat.context().messages
+    assert (named["name"], chat.events()[0].name) == ("Ana_Silva", "Ana Silva")
+    assert call["tool_calls"] == [tool_call("c", "f", a=1)]
+    assert spoken == {"role": "assistant", "content": "One moment."}
+
+
+def test_the_input_is_not_doubled_in_a_tool_loop(chat):
+    chat.add("user", "Where is it?")
+    chat.add("assistant", None, tool_calls=[tool_call("c")])
+    chat.add("tool", "Leeds", tool_call_id="c")
+    assert [m["content"] for m in chat.context("Where is it?").messages] == [
+        "Where is it?",
+        None,
+        "Leeds",
+    ]
+
+
 def test_a_system_message_outlasts_the_window(chat):
     chat.add("system", "Answer in French.")
     say(chat, *SMALL_TALK * 40)

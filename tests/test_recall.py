@@ -91,13 +91,23 @@ def test_a_short_follow_up_borrows_from_the_turns_before(remember, open_session)
     assert "Tofu" in chat.context("And the second one?").text
 
 
-def test_age_breaks_ties_but_does_not_bury_the_only_answer(engine, remember, chat, user):
+def test_age_breaks_ties_but_does_not_bury_the_only_answer(engine, remember, user):
     newer = remember("The gate code is on the fridge.", at="2024-06-01")
     remember("The gate code is on the fridge.", at="2020-06-01")
     remember("My blood type is O negative.", at="1999-01-01")
     assert engine.search("gate code", user=user, at="2024-07-01")[0].session == newer.id
     assert engine.search("What is my blood type?", user=user)[0].at.year == 1999
-    assert chat.context("Where is the gate code?").text.count("on the fridge") == 1
+
+
+def test_a_repeat_is_shown_once_for_each_speaker_and_day(remember, chat):
+    for name, at in (
+        ("Ana", "2024-01-01"),
+        ("Ana", "2024-01-01"),
+        ("Ana", "2024-02-01"),
+        ("Ben", "2024-01-01"),
+    ):
+        remember("My kettle leaked again today.", name=name, at=at)
+    assert chat.context("Whose kettle leaked?").text.count("leaked again") == 3
 
 
 def test_priority_and_pinning_break_ties(engine, remember, user):
@@ -137,7 +147,7 @@ def test_the_end_of_a_long_message_is_embedded_too(engine, remember, user):
 
 
 def test_older_turns_of_the_same_session_are_recalled(engine, open_session):
-    chat = open_session(user=None, policy=Policy(recent_rounds=2))
+    chat = open_session(user=None, policy=Policy(window=2200))
     say(chat, "My locker number is 5821.", "Noted.", *SMALL_TALK * 40)
     engine.settle()
     assert "My locker number is 5821." in texts(chat.context("Which locker?").items, "long_term")

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import sqlite3
@@ -162,11 +163,41 @@ def test_threads_share_an_engine(engine, user):
             own.add("user", f"Speaker {number} says {turn}")
             shared.add("user", f"{number}/{turn}", id=f"{number}/{turn}")
             assert shared.context().messages
-            assert all(f"Speaker {number} " in item.text for item in own.context().items)
+            assert set(re.findall(r"Speaker (\d)", own.context().text)) == {str(number)}
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(converse, range(6)))
     assert [event.position for event in shared.events()] == list(range(1, 91))
+
+
+def test_a_prompt_keeps_its_memory_while_the_session_is_identified(engine, open_session, user):
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(10):
+            visitor = open_session(user=None, policy=Policy(mode="summary", overflow="drop"))
+            visitor.add("user", "I am allergic to penicillin.", pinned=True)
+            say(visitor, *SMALL_TALK * 2)
+            prompt = pool.submit(visitor.context, "Hello")
+            visitor.identify(user)
+            assert "penicillin" in prompt.result().text
+
+
+def test_closing_waits_for_the_calls_in_hand(tmp_path):
+    fill(tmp_path)
+    engine = Engine.open(tmp_path)
+
+    def work(number):
+        with pytest.raises(StoreError):
+            chat = engine.session(f"busy-{number}", user="ana")
+            for _ in range(100_000):
+                chat.add("user", "Hello")
+                chat.context("The dog?")
+
+    with ThreadPoolExecutor(4) as pool:
+        running = pool.map(work, range(4))
+        engine.search("dog", user="ana")
+        engine.close()
+        list(running)
+    assert not (tmp_path / "contextmode.db-wal").exists()
 
 
 def test_the_migrations_build_the_tables(tmp_path):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
 
 from contextmode.memory import jobs
-from contextmode.memory.storage.tables import entries, scopes
+from contextmode.memory.storage.tables import entries, scopes, stale_vectors, vectors
 from contextmode.retrieval.terms import date_terms, split_terms, term_ids
 
 INDEX_JOB = "index"
@@ -17,6 +17,7 @@ ScopeKind = Literal["user", "session"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BRIEF_BYTES = 12
+_DAY_SECONDS = 86_400
 
 
 class Scope(NamedTuple):
@@ -35,17 +36,18 @@ class Scope(NamedTuple):
 class Entry:
     kind: str
     key: str
-    session: str | None
-    position: int
-    role: str
-    speaker: str | None
-    source: str
-    at: float
-    priority: int
-    pinned: bool
-    standing: bool
-    tokens: int
     text: str
+    tokens: int
+    at: float
+    source: str
+    session: str | None = None
+    position: int = 0
+    role: str = ""
+    speaker: str | None = None
+    priority: float = 5
+    pinned: bool = False
+    task: str | None = None
+    standing: bool = False
     seq: int = 0
     # For whoever shows the entry, to keep its rendering for as long as the entry is cached.
     shown: Any = field(default=None, repr=False)
@@ -56,13 +58,12 @@ class Entry:
 
     @property
     def identity(self) -> Hashable:
-        return identity_of(self.text, self.session, self.position)
-
-
-def identity_of(text: str, session: str | None, position: int) -> Hashable:
-    """Equal for repeats. A bare "yes" is no repeat: each one answers its own question."""
-    brief = len(text) <= _BRIEF_BYTES and len(text.encode()) <= _BRIEF_BYTES
-    return (session, position) if brief else text
+        """Equal for repeats, of which a prompt needs only one."""
+        if len(self.text) <= _BRIEF_BYTES and len(self.text.encode()) <= _BRIEF_BYTES:
+            return self.session, self.position  # each bare "yes" answers its own question
+        # That a user says the same on another day is news; that the assistant does is not.
+        day = self.at // _DAY_SECONDS if self.role == "user" else None
+        return self.kind, self.role, self.speaker, day, self.text
 
 
 SCOPE_COLUMNS = [scopes.c[name] for name in Scope._fields]
@@ -126,6 +127,21 @@ def merge_scope(connection: Connection, source: Scope, target: Scope) -> None:
     moved = update(entries).where(entries.c.scope_id == source.id)
     connection.execute(moved.values(scope_id=target.id, seq=entries.c.seq + before))
     connection.execute(delete(scopes).where(scopes.c.id == source.id))
+
+
+def remove_entries(connection: Connection, scope: Scope, *which: ColumnElement[bool]) -> None:
+    """They are gone from searches at once; the index job takes their vectors out of Chroma."""
+    chosen = (entries.c.scope_id == scope.id, *which)
+    held = select(entries.c.tenant, entries.c.scope_id, entries.c.seq, vectors.c.pieces).join(
+        vectors
+    )
+    columns = ["tenant", "scope_id", "seq", "pieces"]
+    connection.execute(insert(stale_vectors).from_select(columns, held.where(*chosen)))
+    if connection.execute(delete(entries).where(*chosen)).rowcount:
+        connection.execute(
+            update(scopes).where(scopes.c.id == scope.id).values(epoch=scopes.c.epoch + 1)
+        )
+        jobs.request(connection, scope.tenant, INDEX_JOB, scope.id)
 
 
 def entries_after(connection: Connection, scope: Scope, seq: int) -> list[tuple[Entry, bytes]]:

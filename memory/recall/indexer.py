@@ -1,14 +1,14 @@
 """Keep Chroma in step with SQL: embed what is new, and put back what was lost."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, update
 
 from contextmode.memory.recall.entries import INDEX_JOB, Scope, scope_by_id
 from contextmode.memory.storage.database import AnyRow, Database
-from contextmode.memory.storage.tables import entries, jobs, scopes, vectors
+from contextmode.memory.storage.tables import entries, jobs, scopes, stale_vectors, vectors
 from contextmode.retrieval.chroma import ChromaIndex, Shelf
 from contextmode.retrieval.encoder.loader import Encoder
 from contextmode.retrieval.encoder.spec import Vectors
@@ -18,7 +18,10 @@ _SCOPES_PER_SHELF = 256
 _STEP_ENTRIES = 2000
 _STEP_TOKENS = 8000
 
-_WITH_VECTORS = entries.outerjoin(vectors)
+
+def of_model(model: str | ColumnElement[str]) -> ColumnElement[bool]:
+    """Joins an entry to its vectors, unless another model made them."""
+    return (vectors.c.entry_id == entries.c.id) & (vectors.c.model == model)
 
 
 def shelf_of(scope: Scope) -> Shelf:
@@ -56,32 +59,53 @@ def schedule_rebuild(connection: Connection, *which: ColumnElement[bool]) -> Non
 
 class Indexer:
     def __init__(
-        self, database: Database, encoder: Encoder, chroma: ChromaIndex, exact_limit: int
+        self,
+        database: Database,
+        encoder: Encoder,
+        chroma: ChromaIndex,
+        exact_limit: int,
+        embedded: Callable[[Connection, str, set[str]], None],
     ) -> None:
+        """`embedded` is told, in the same transaction, which sessions' turns now have vectors."""
+        self._embedded = embedded
         self._database = database
         self._encoder = encoder
         self._chroma = chroma
         self._exact_limit = exact_limit
 
-    def step(self, scope_id: int) -> bool:
-        """Index the scope's next entries. Repeating a step after a crash does no harm."""
+    def step(self, scope_id: int) -> float | None:
+        """The job: index the scope's next entries. Repeating a step after a crash does no harm."""
         with self._database.reading() as connection:
             scope = scope_by_id(connection, scope_id)
             if scope is None:
-                return False
-            rows = _next_rows(connection, scope, scope.indexed_seq)
+                return None
+            rows = _next_rows(connection, scope, scope.indexed_seq, self._encoder.identity)
+            its_own = select(stale_vectors).where(stale_vectors.c.scope_id == scope.id)
+            stale = connection.execute(its_own.limit(_STEP_ENTRIES)).all()
         made = self._embed([row for row in rows if row.data is None])
         self._put(scope, rows, made)
+        if stale:  # after the new are in: emptying a collection first leaves many unreachable
+            ids = [each for row in stale for each in vector_ids(scope, row.seq, row.pieces)]
+            self._chroma.delete(shelf_of(scope), ids)
         reached = rows[-1].seq if rows else scope.seq
         with self._database.writing() as connection:
-            _keep_copies(connection, scope, made)
-            unchanged = (scopes.c.id == scope.id, scopes.c.epoch == scope.epoch)
-            connection.execute(update(scopes).where(*unchanged).values(indexed_seq=reached))
-        if reached < scope.seq:
-            return True
+            _keep_copies(connection, scope, rows, made, self._encoder.identity)
+            if stale:
+                connection.execute(
+                    delete(stale_vectors).where(stale_vectors.c.id.in_(row.id for row in stale))
+                )
+            unmoved = (scopes.c.id == scope.id, scopes.c.indexed_seq == scope.indexed_seq)
+            connection.execute(update(scopes).where(*unmoved).values(indexed_seq=reached))
+            self._embedded(
+                connection,
+                scope.tenant,
+                {row.session for row in rows if row.id in made and row.kind == "turn"},
+            )
+        if reached < scope.seq or len(stale) == _STEP_ENTRIES:
+            return time.time()
         if not scope.large and self._count_vectors(scope) > self._exact_limit:
             self._move_to_own_shelf(scope._replace(indexed_seq=reached))
-        return False
+        return None
 
     def _embed(self, rows: Sequence[AnyRow]) -> dict[int, Vectors]:
         if not rows:
@@ -103,7 +127,7 @@ class Indexer:
             self._chroma.put(shelf_of(scope), ids, np.concatenate(blocks))
 
     def _count_vectors(self, scope: Scope) -> int:
-        total = select(func.sum(vectors.c.pieces)).select_from(_WITH_VECTORS)
+        total = select(func.sum(vectors.c.pieces)).join_from(entries, vectors)
         with self._database.reading() as connection:
             return connection.scalar(total.where(entries.c.scope_id == scope.id)) or 0
 
@@ -112,7 +136,7 @@ class Indexer:
         moved, seq = scope._replace(large=True, seq=scope.indexed_seq), 0
         while True:
             with self._database.reading() as connection:
-                rows = _next_rows(connection, moved, seq)
+                rows = _next_rows(connection, moved, seq, self._encoder.identity)
             if not rows:
                 break
             self._put(moved, rows, {})
@@ -124,11 +148,13 @@ class Indexer:
         self._chroma.delete(shelf_of(scope), left_behind)
 
 
-def _next_rows(connection: Connection, scope: Scope, after_seq: int) -> list[AnyRow]:
-    columns = [entries.c[name] for name in ("id", "seq", "speaker", "text", "tokens")]
+def _next_rows(connection: Connection, scope: Scope, after_seq: int, model: str) -> list[AnyRow]:
+    columns = [
+        entries.c[name] for name in ("id", "seq", "kind", "session", "speaker", "text", "tokens")
+    ]
     statement = (
         select(*columns, vectors.c.pieces, vectors.c.data)
-        .select_from(_WITH_VECTORS)
+        .outerjoin_from(entries, vectors, of_model(model))
         .where(entries.c.scope_id == scope.id, entries.c.seq.between(after_seq + 1, scope.seq))
         .order_by(entries.c.seq)
         .limit(_STEP_ENTRIES)
@@ -144,17 +170,29 @@ def _next_rows(connection: Connection, scope: Scope, after_seq: int) -> list[Any
     return rows
 
 
-def _keep_copies(connection: Connection, scope: Scope, made: dict[int, Vectors]) -> None:
-    # An entry may have been removed, or moved and embedded there, since the step began.
-    wanted = select(entries.c.id).select_from(_WITH_VECTORS).where(vectors.c.entry_id.is_(None))
-    copies = [
-        {
-            "entry_id": entry_id,
-            "tenant": scope.tenant,
-            "pieces": len(made[entry_id]),
-            "data": made[entry_id].astype("<f4").tobytes(),
-        }
-        for entry_id in connection.scalars(wanted.where(entries.c.id.in_(made))).all()
-    ]
-    if copies:
-        connection.execute(insert(vectors), copies)
+def _keep_copies(
+    connection: Connection,
+    scope: Scope,
+    rows: Sequence[AnyRow],
+    made: dict[int, Vectors],
+    model: str,
+) -> None:
+    """An entry may have been removed since the step began, which leaves its new vectors stale."""
+    if not made:
+        return
+    present = set(connection.scalars(select(entries.c.id).where(entries.c.id.in_(made))))
+    connection.execute(delete(vectors).where(vectors.c.entry_id.in_(made)))
+    copies, stale = [], []
+    for row in rows:
+        if (block := made.get(row.id)) is not None:
+            shared = {"tenant": scope.tenant, "pieces": len(block)}
+            if row.id in present:
+                copies.append(
+                    shared
+                    | {"entry_id": row.id, "model": model, "data": block.astype("<f4").tobytes()}
+                )
+            else:
+                stale.append(shared | {"scope_id": scope.id, "seq": row.seq})
+    for table, added in (vectors, copies), (stale_vectors, stale):
+        if added:
+            connection.execute(insert(table), added)

@@ -1,22 +1,16 @@
 """What a search looks for: weighted terms, and a vector that is made once, when first needed."""
 
 import re
-import tomllib
 from collections.abc import Sequence
 from functools import cached_property
-from importlib.resources import files
 
+from contextmode.memory.rules import Rules
 from contextmode.retrieval.encoder.loader import Encoder
 from contextmode.retrieval.encoder.spec import QueryVector
 from contextmode.retrieval.errors import UnavailableError
 from contextmode.retrieval.terms import split_terms
 
-_CUES = {
-    name: re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.IGNORECASE)
-    for name, patterns in tomllib.loads(
-        files(__package__).joinpath("cues.toml").read_text("utf-8")
-    ).items()
-}
+_CUES = Rules(__package__, "cues.toml")
 _STANDING_CHARS = 400  # a longer message costs too much to carry unasked
 _FOLLOW_UP_WORDS = 3
 _BORROWED_CHARS = 200
@@ -26,7 +20,7 @@ _IDENTIFIER = re.compile(r"(?=.*\d{3})(?!\d{1,4}$|\d+(?:s|st|nd|rd|th)$)[a-z\d]+
 
 
 def states_preference(text: str) -> bool:
-    return len(text) <= _STANDING_CHARS and _CUES["standing"].search(text) is not None
+    return len(text) <= _STANDING_CHARS and _CUES.match("standing", text)
 
 
 class Query:
@@ -36,8 +30,9 @@ class Query:
             text = f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
         terms = split_terms(text)
         self.weights = dict.fromkeys(terms, 1.0)
-        self.about_user = _CUES["about_user"].search(text) is not None
-        self.personal = self.about_user or _CUES["request"].search(text) is not None
+        self.about_user = _CUES.match("about_user", text)
+        self.looks_back = _CUES.match("looks_back", text)
+        self.personal = self.about_user or _CUES.match("request", text)
         if earlier and _is_follow_up(text, terms):
             borrowed = " ".join(turn[:_BORROWED_CHARS] for turn in earlier)
             self.weights = dict.fromkeys(split_terms(borrowed), _BORROWED_WEIGHT) | self.weights
@@ -61,4 +56,4 @@ class Query:
 def _is_follow_up(text: str, terms: list[str]) -> bool:
     # A Chinese word of two characters makes about four terms.
     words = sum(1 if term.isascii() else 0.25 for term in terms)
-    return not terms or (words <= _FOLLOW_UP_WORDS and _CUES["follow_up"].search(text) is not None)
+    return not terms or (words <= _FOLLOW_UP_WORDS and _CUES.match("follow_up", text))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from contextmode.memory.recall.query import Query
 from contextmode.memory.recall.scope_index import NO_ROW, ScopeIndex
@@ -35,6 +36,7 @@ class Tuning:
     long: float = -1.5
     usual_tokens: int = 50
     worst_length: float = -2.0
+    summary: float = -2.0  # it holds many terms, but the turn that said them is the better hit
     priority: float = 0.1  # for each point
     freshness: float = 0.4  # all that age can take away: enough for a tie, too little to bury
 
@@ -132,7 +134,7 @@ def preferences(ranking: Ranking, among: Mask, tuning: Tuning = TUNING) -> Rows:
     )
 
 
-def best_rows(score: Scores, among: Mask, limit: int) -> Rows:
+def best_rows(score: NDArray[np.floating], among: Mask, limit: int) -> Rows:
     """Highest first; of equals, the newest."""
     rows = among.nonzero()[0][::-1]
     if len(rows) > 4 * limit:
@@ -168,4 +170,5 @@ def _prior(index: ScopeIndex, now: float, half_life_days: float, tuning: Tuning)
         + tuning.freshness * np.exp2(-half_lives).astype(np.float32)
     )
     prior[index.asks.values] += tuning.asks
+    prior[index.is_summary.values] += tuning.summary
     return prior

@@ -18,7 +18,7 @@ from contextmode.memory.recall.ranking import Ranking
 from contextmode.memory.recall.scope_index import ScopeIndex, VectorsLostError
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import scopes
-from contextmode.retrieval.arrays import Rows
+from contextmode.retrieval.arrays import Mask, Rows
 from contextmode.retrieval.chroma import ChromaIndex
 from contextmode.retrieval.errors import UnavailableError
 from contextmode.retrieval.similarity import VectorMatch
@@ -26,8 +26,9 @@ from contextmode.retrieval.similarity import VectorMatch
 logger = logging.getLogger(__name__)
 
 DEFAULT_HALF_LIFE_DAYS = 90.0
+_SUMMARIES = 2
 
-Why = Literal["match", "pinned", "reported", "preference"]
+Why = Literal["match", "pinned", "reported", "preference", "latest"]
 
 
 class Found(NamedTuple):
@@ -47,7 +48,11 @@ class Wanted:
     tokens: int  # the most that it could show
     session: str
     in_view_from: int  # the position from which that session is shown verbatim
-    reported: list[int]  # positions of documents just handed in, which need not pass the gate
+    # What was just handed in need not pass the gate: these positions, and documents from one on.
+    reported: list[int]
+    reported_from: int
+    answered_at: int  # what was handed in since this position comes first
+    documents_only: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +88,7 @@ class Recaller:
     def recall(self, scope: Scope, query: Query, wanted: Wanted) -> Recalled:
         """What is pinned or reported, what is relevant, and the closest standing preferences."""
         with self._ranked(scope, query, wanted.now, wanted.half_life_days) as ranked:
-            return Recalled() if ranked is None else _choose(ranked, wanted, query.personal)
+            return Recalled() if ranked is None else _choose(ranked, wanted, query)
 
     @contextmanager
     def _ranked(
@@ -121,31 +126,51 @@ class Recaller:
         return None
 
 
-def _choose(ranked: Ranking, wanted: Wanted, personal: bool) -> Recalled:
+def _choose(ranked: Ranking, wanted: Wanted, query: Query) -> Recalled:
     index = ranked.index
     own = index.session.values == index.sessions.get(wanted.session, -1)
     in_view = own & index.in_dialogue.values & (index.position.values >= wanted.in_view_from)
-    given = np.zeros(len(index), np.bool_)
+    given = own & index.is_document.values & (index.position.values >= wanted.reported_from)
+    if wanted.documents_only:
+        return Recalled(reported=_reported(ranked, given, wanted))
     if wanted.reported:
-        given = own & np.isin(index.position.values, wanted.reported)
+        given |= own & np.isin(index.position.values, wanted.reported) & ~index.is_summary.values
     given[index.pinned] = False
-    reported = ranking.best_rows(index.priority.values, given, len(index))
+    reported = _reported(ranked, given, wanted)
     given[index.pinned] = True
     pinned = np.array(index.pinned, np.intp)
-    passed = ranking.relevant(ranked, in_view) & ~given
+    # The session's own summaries are in its rolling one.
+    passed = ranking.relevant(ranked, in_view | (own & index.is_summary.values)) & ~given
+    summaries = _summaries(ranked, index.is_summary.values & ~own, passed, query.looks_back)
+    passed &= ~index.is_summary.values
     rows = ranking.shortlist(ranked, passed, wanted.tokens)
     liked = ranking.preferences(ranked, ~given)
-    unused = ~(passed | given | in_view)
+    unused = ~(passed | given | in_view | index.is_summary.values)
     unused[liked] = False
+    found = _with_preferences(
+        _found(ranked, rows, "match"), _found(ranked, liked, "preference"), query.personal
+    )
     return Recalled(
         pinned=_found(ranked, pinned[(-ranked.score[pinned]).argsort()], "pinned"),
-        reported=_found(ranked, reported, "reported"),
-        found=_with_preferences(
-            _found(ranked, rows, "match"), _found(ranked, liked, "preference"), personal
-        ),
+        reported=reported,
+        # Turns say more exactly what a summary says, so it leads only when asked for.
+        found=summaries + found if query.looks_back else found + summaries,
         outranked=int(passed.sum()) - len(rows),
         irrelevant=int(unused.sum()),
     )
+
+
+def _reported(ranked: Ranking, among: Mask, wanted: Wanted) -> list[Found]:
+    """By priority, and of equals in the order given, which is the retriever's own ranking."""
+    found = _found(ranked, among.nonzero()[0], "reported")
+    return sorted(found, key=lambda f: (f.entry.position < wanted.answered_at, -f.entry.priority))
+
+
+def _summaries(ranked: Ranking, among: Mask, passed: Mask, looks_back: bool) -> list[Found]:
+    matching = ranking.best_rows(ranked.score, among & passed, _SUMMARIES)
+    latest = ranking.best_rows(ranked.index.at.values, among, 1) if looks_back else matching[:0]
+    others = matching[matching != latest[0]] if len(latest) else matching
+    return _found(ranked, latest, "latest") + _found(ranked, others, "match")
 
 
 def _found(ranked: Ranking, rows: Rows, why: Why) -> list[Found]:

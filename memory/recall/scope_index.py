@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from contextmode.memory.recall.entries import Entry, Scope, entries_after
+from contextmode.memory.recall.entries import Entry, Scope, entries_after, scope_by_id
 from contextmode.memory.recall.indexer import indexed_ids, seq_of, shelf_of
 from contextmode.memory.storage.database import Database
 from contextmode.retrieval.arrays import Growing, Rows
@@ -19,6 +19,10 @@ NO_ROW = -1
 _ENTRY_BYTES = 600  # Python's objects and the columns, beside the text
 _LARGE_SCOPE_SAMPLE = 1000
 _LARGE_SCOPE_CANDIDATES = 100
+
+
+class ScopeMovedError(Exception):
+    """An anonymous session's entries went to its new user after its state was read."""
 
 
 class VectorsLostError(Exception):
@@ -41,6 +45,8 @@ class ScopeIndex:
         self.asks = Growing(np.bool_)
         self.from_user = Growing(np.bool_)
         self.in_dialogue = Growing(np.bool_)
+        self.is_summary = Growing(np.bool_)
+        self.is_document = Growing(np.bool_)
         self.first_alike = Growing(np.intp)  # the first row that says the same
         # The rows before and after, in the same conversation.
         self.previous = Growing(np.intp)
@@ -75,6 +81,8 @@ class ScopeIndex:
         if scope.seq > self._seq:
             with database.reading() as connection:
                 loaded = entries_after(connection, scope, self._seq)
+                if not loaded and scope_by_id(connection, scope.id) is None:
+                    raise ScopeMovedError
             if loaded:
                 self._append([entry for entry, _ in loaded])
                 self._keywords.add([np.frombuffer(terms, "<u4") for _, terms in loaded])
@@ -135,6 +143,8 @@ class ScopeIndex:
         )
         self.speaker.extend([self._speaker_number(entry.speaker) for entry in added])
         self.in_dialogue.extend([entry.kind in ("turn", "tool_result") for entry in added])
+        self.is_summary.extend([entry.kind == "summary" for entry in added])
+        self.is_document.extend([entry.kind == "retrieved_doc" for entry in added])
         self.first_alike.extend(
             [self._first_rows.setdefault(e.identity, row) for row, e in enumerate(added, first)]
         )

@@ -32,6 +32,7 @@ EventType = Literal[
 ]
 
 MAX_BATCH = 10_000
+SYSTEM_ROLES = ("system", "developer")
 DATA_TYPES = ("tool_result", "retrieved_doc")
 
 _TYPE_OF_ROLE: dict[Role, EventType] = {
@@ -89,12 +90,16 @@ class NewEvent(Checked):
             name = body.get("name") if isinstance(body, dict) else None
             if not isinstance(call.get("id"), str) or not isinstance(name, str):
                 raise ValueError("each call needs an id, and a function with a name")
+        if len({call["id"] for call in calls or ()}) < len(calls or ()):
+            raise ValueError("two calls have the same id")
         return calls or None
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
         if self.tool_calls and self.role != "assistant":
             raise ValueError("tool_calls: only an assistant message makes calls")
+        if self.tool_call_id and self.role in ("user", "assistant") and self.type is None:
+            raise ValueError("tool_call_id: only a tool message answers a call")
         if self.content is None:
             if not (self.tool_calls or self.refusal or self.audio or self.function_call):
                 raise ValueError("content: is required, unless the message has tool_calls")
@@ -132,13 +137,19 @@ class NewEvent(Checked):
         return self.source or _DEFAULT_SOURCE_AND_PRIORITY[self.event_type][0]
 
     @property
-    def priority_or_default(self) -> int:
+    def is_searchable(self) -> bool:
+        """A system prompt is for its own session alone, and must not surface in another."""
+        private = self.role in SYSTEM_ROLES and self.type is None and not self.pinned
+        return not private and bool(self.text.strip())
+
+    @property
+    def priority_or_default(self) -> float:
         if self.priority is not None:
             return self.priority
         metadata = self.metadata or {}
         relevance = metadata.get("relevance", metadata.get("score"))
         if self.event_type == "retrieved_doc" and isinstance(relevance, int | float):
-            return round(_TOP_DOCUMENT_PRIORITY * min(max(relevance, 0), 1))
+            return _TOP_DOCUMENT_PRIORITY * min(max(relevance, 0), 1)
         return _DEFAULT_SOURCE_AND_PRIORITY[self.event_type][1]
 
 

@@ -1,30 +1,35 @@
 """A session's events in SQL: append-only, each stored once."""
 
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
+from contextmode.memory import jobs
+from contextmode.memory.agents.blackboard import add_runs, run_row
 from contextmode.memory.errors import ConflictError
 from contextmode.memory.recall.entries import Entry, add_entries, entry_row
 from contextmode.memory.recall.query import states_preference
 from contextmode.memory.sessions.events import Event, EventType, NewEvent
 from contextmode.memory.sessions.messages import body_tokens, sendable
-from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.sessions.records import DIGEST_JOB, SessionState
 from contextmode.memory.storage.tables import events, sessions
 from contextmode.retrieval.tokens import TokenCounter
 
-_INSERT = insert(events)
+_MEASURED_SESSIONS = 1000
+
+_INSERT = insert(events).returning(events.c.id, sort_by_parameter_order=True)
 _BY_KEYS = select(events).where(
     events.c.session_id == bindparam("session"), events.c.key.in_(bindparam("keys", expanding=True))
 )
 _GROW = (
     update(sessions)
     .where(sessions.c.id == bindparam("session"))
-    .values(length=bindparam("new_length"), ended_at=None)
+    .values(length=bindparam("new_length"), active_at=bindparam("now"), ended_at=None)
 )
 
 
@@ -34,6 +39,7 @@ class Prepared:
 
     event: dict[str, Any]
     entry: dict[str, Any] | None
+    run: dict[str, Any] | None
     has_own_id: bool
 
 
@@ -47,33 +53,33 @@ def prepare(new: NewEvent, session: str, counter: TokenCounter) -> Prepared:
     shared: dict[str, Any] = {
         "key": new.id or uuid.uuid4().hex[:16],
         "source": new.source_or_default,
-        "priority": new.priority_or_default,
         "pinned": new.pinned,
     }
     event = shared | {
         "type": new.event_type,
         "at": at,
-        "topic": 0,
+        "priority": round(new.priority_or_default),
         "tokens": tokens,
         "tokenizer": counter.name,
         "details": new.kept_metadata,
         "message": new.message,
     }
-    if not new.text.strip():
-        return Prepared(event, None, new.id is not None)
+    text_tokens = tokens if new.text == new.content else counter.count(new.text)
+    run = run_row(new, text_tokens, counter) if new.event_type == "tool_result" else None
     entry = Entry(
         **shared,
         kind=kind_of(new.event_type),
+        text=new.text,
+        tokens=text_tokens,
+        at=at.timestamp(),
         session=session,
-        position=0,
         role=new.role,
         speaker=new.name,
-        at=at.timestamp(),
+        priority=new.priority_or_default,
+        task=run["task"] if run else None,
         standing=new.event_type == "user_input" and states_preference(new.text),
-        tokens=tokens if new.text == new.content else counter.count(new.text),
-        text=new.text,
     )
-    return Prepared(event, entry_row(entry), new.id is not None)
+    return Prepared(event, entry_row(entry) if new.is_searchable else None, run, new.id is not None)
 
 
 def append(connection: Connection, state: SessionState, batch: Sequence[Prepared]) -> list[Event]:
@@ -82,25 +88,37 @@ def append(connection: Connection, state: SessionState, batch: Sequence[Prepared
     if keys := [prepared.event["key"] for prepared in batch if prepared.has_own_id]:
         rows = connection.execute(_BY_KEYS, {"session": state.id, "keys": keys}).mappings()
         stored = {row["key"]: row for row in rows}
-    added: list[dict[str, Any]] = []
-    searchable = []
+    place = {"tenant": state.scope.tenant, "session_id": state.id, "topic": state.topic}
+    added: list[tuple[dict[str, Any], Prepared]] = []
     for prepared in batch:
         key = prepared.event["key"]
         if key in stored:
             _check_same(stored[key], prepared.event)
-            continue
-        place = {"position": state.length + len(added) + 1}
-        added.append(
-            prepared.event | place | {"tenant": state.scope.tenant, "session_id": state.id}
-        )
-        stored[key] = added[-1]
-        if prepared.entry:
-            searchable.append(prepared.entry | place)
+        else:
+            stored[key] = row = prepared.event | place | {"position": state.length + len(added) + 1}
+            added.append((row, prepared))
     if added:
-        connection.execute(_INSERT, added)
-        connection.execute(_GROW, {"session": state.id, "new_length": state.length + len(added)})
-        add_entries(connection, state.scope, searchable)
+        _insert(connection, state, added)
     return [as_event(stored[prepared.event["key"]]) for prepared in batch]
+
+
+def _insert(
+    connection: Connection, state: SessionState, added: list[tuple[dict[str, Any], Prepared]]
+) -> None:
+    ids = connection.scalars(_INSERT, [row for row, _ in added]).all()
+    added = [(row | {"id": id}, prepared) for id, (row, prepared) in zip(ids, added, strict=True)]
+    grown = {"session": state.id, "new_length": state.length + len(added), "now": time.time()}
+    connection.execute(_GROW, grown)
+    searchable = [
+        prepared.entry | {"event_id": row["id"], "position": row["position"]}
+        for row, prepared in added
+        if prepared.entry
+    ]
+    add_entries(connection, state.scope, searchable)
+    if runs := [(row, prepared.run) for row, prepared in added if prepared.run]:
+        add_runs(connection, state, runs)
+    # Embedding the turns asks for it sooner; this is for when they cannot be embedded.
+    jobs.request(connection, state.scope.tenant, DIGEST_JOB, state.id, jobs.SOON_SECONDS)
 
 
 def list_events(
@@ -109,6 +127,16 @@ def list_events(
     page = select(events).where(events.c.session_id == state.id, events.c.position > after)
     rows = connection.execute(page.order_by(events.c.position).limit(limit)).mappings()
     return [as_event(row) for row in rows]
+
+
+def session_sizes(connection: Connection, tenant: str) -> list[tuple[int, int]]:
+    """The turns and tokens of each of the latest sessions."""
+    latest = select(sessions.c.id).where(sessions.c.tenant == tenant, sessions.c.length > 0)
+    latest = latest.order_by(sessions.c.id.desc()).limit(_MEASURED_SESSIONS)
+    sizes = select(func.count(), func.sum(events.c.tokens)).group_by(events.c.session_id)
+    spoken = events.c.type.not_in(["system_event", "retrieved_doc"])
+    rows = connection.execute(sizes.where(events.c.session_id.in_(latest), spoken))
+    return [(turns, tokens) for turns, tokens in rows]
 
 
 def as_event(row: Mapping[Any, Any]) -> Event:

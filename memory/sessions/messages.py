@@ -1,6 +1,7 @@
 """Read and count OpenAI-shaped messages."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,19 +21,27 @@ LOW_DETAIL_IMAGE_TOKENS = 85
 MEDIA_CHARS_PER_TOKEN = 500
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
-_PART_TYPES = frozenset({"text", "refusal", "image_url", "input_audio", "file"})
+_MEDIA_TYPES = ("image_url", "input_audio", "file")
+_UNFIT_FOR_A_NAME = re.compile(r"[\s<|\\/>]")
+_MAX_NAME_CHARS = 64
 
 
 def is_parts(content: object, role: str) -> bool:
     """People send only parts in a list; a tool's list may be data that has a `type` of its own."""
-    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
+    if not content or not isinstance(content, list):
         return False
-    types = [part.get("type") for part in content]
-    if not types or not all(isinstance(kind, str) for kind in types):
+    if not all(isinstance(part, dict) and isinstance(part.get("type"), str) for part in content):
         return False
-    return role in ("user", "assistant") or all(
-        part["type"] in _PART_TYPES and part["type"] in part for part in content
-    )
+    if role in ("user", "assistant"):
+        return all(part["type"] != "text" or part_text(part) is not None for part in content)
+    return all(_is_standard(part) for part in content)
+
+
+def _is_standard(part: dict[str, Any]) -> bool:
+    kind = part["type"]
+    shape = dict if kind in _MEDIA_TYPES else str if kind in ("text", "refusal") else None
+    only_its_own = part.keys() <= {"type", kind, "cache_control"}
+    return shape is not None and only_its_own and isinstance(part.get(kind), shape)
 
 
 def part_text(part: dict[str, Any]) -> str | None:
@@ -47,11 +56,25 @@ def content_text(content: str | list[dict[str, Any]] | None) -> str:
 
 
 def sendable(message: Message) -> Message:
-    """The message as a provider takes it: JSON content becomes readable lines."""
+    """The message as a provider takes it: JSON as readable lines, names and calls mended."""
+    mended: Message = {}
     content = message["content"]
-    if content is None or isinstance(content, str) or is_parts(content, message["role"]):
-        return message
-    return {**message, "content": readable(content)}
+    if not (content is None or isinstance(content, str) or is_parts(content, message["role"])):
+        mended["content"] = readable(content)
+    if "name" in message:
+        mended["name"] = _UNFIT_FOR_A_NAME.sub("_", message["name"])[:_MAX_NAME_CHARS]
+    if "tool_calls" in message:
+        mended["tool_calls"] = [_sendable_call(call) for call in message["tool_calls"]]
+    return message | mended if mended else message
+
+
+def _sendable_call(call: dict[str, Any]) -> dict[str, Any]:
+    if not call.get("function"):
+        return {"type": "custom"} | call
+    arguments = call["function"].get("arguments", {})
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    return call | {"type": "function", "function": call["function"] | {"arguments": arguments}}
 
 
 def searchable_text(message: Message, is_data: bool) -> str:
@@ -129,9 +152,11 @@ def json_tokens(value: object, counter: TokenCounter) -> int:
 
 
 def _part_tokens(part: dict[str, Any], counter: TokenCounter) -> int:
-    if (text := part_text(part)) is not None:
-        return counter.count(text)
     if "image" not in part["type"]:
+        if not _is_standard(part):  # another provider's part: all of it may be read as text
+            return json_tokens(part, counter)
+        if (text := part_text(part)) is not None:
+            return counter.count(text)
         return max(MEDIA_TOKENS, len(str(part)) // MEDIA_CHARS_PER_TOKEN)
     image = part.get("image_url")
     low_detail = isinstance(image, dict) and image.get("detail") == "low"

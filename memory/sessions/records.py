@@ -1,24 +1,39 @@
 """Sessions in SQL: who owns them, and which policy they keep."""
 
+import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from contextmode.memory import jobs
 from contextmode.memory.errors import ConflictError, NotFoundError
 from contextmode.memory.recall.entries import SCOPE_COLUMNS, Scope, ensure_scope, merge_scope
-from contextmode.memory.storage.tables import scopes, sessions
+from contextmode.memory.storage.database import AnyRow
+from contextmode.memory.storage.tables import digests, scopes, sessions
+from contextmode.memory.validation import Checked, Id, PageSize, Time
+
+DIGEST_JOB = "digest"
 
 
 class SessionState(NamedTuple):
-    """A session and its scope, read together."""
+    """A session with its rolling summary and its scope, read together. See `SessionRow`."""
 
     id: int
     name: str
     user: str | None
     policy: str | None
+    group: str | None
     length: int
+    topic: int
+    numbered: int
+    summarised: int
+    task: str | None
+    has_runs: bool
+    active_at: float
     ended_at: datetime | None
+    summary: str | None
     scope: Scope
 
 
@@ -29,22 +44,46 @@ class SessionKey(NamedTuple):
     name: str
     user: str | None = None
     policy: str | None = None
+    group: str | None = None
 
 
-_OWN_FIELDS = SessionState._fields[:-1]
-_BY_NAME = (
-    select(*(sessions.c[name] for name in _OWN_FIELDS), *SCOPE_COLUMNS)
-    .join_from(sessions, scopes)
-    .where(sessions.c.tenant == bindparam("tenant"), sessions.c.name == bindparam("name"))
+class SessionFilter(Checked):
+    user: Id | None = None
+    group: Id | None = None
+    ended: bool | None = None
+    active_since: Time | None = None
+    after: Id | None = None  # the last id of the page before
+    limit: PageSize = 100
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    id: str
+    user: str | None
+    group: str | None
+    events: int
+    created_at: datetime
+    active_at: datetime
+    ended_at: datetime | None
+    summary: str | None
+
+
+_OWN_FIELDS = SessionState._fields[:-2]
+_STATE = select(*(sessions.c[name] for name in _OWN_FIELDS), digests.c.text, *SCOPE_COLUMNS)
+_STATE = _STATE.select_from(sessions.join(scopes).outerjoin(digests))
+_BY_NAME = _STATE.where(
+    sessions.c.tenant == bindparam("tenant"), sessions.c.name == bindparam("name")
 )
+_BY_ID = _STATE.where(sessions.c.id == bindparam("id"))
+
+
+def session_by_id(connection: Connection, session_id: int) -> SessionState | None:
+    return _state(connection.execute(_BY_ID, {"id": session_id}).first())
 
 
 def find_session(connection: Connection, key: SessionKey) -> SessionState | None:
-    row = connection.execute(_BY_NAME, {"tenant": key.tenant, "name": key.name}).first()
-    if row is None:
-        return None
-    state = SessionState._make((*row[: len(_OWN_FIELDS)], Scope(*row[len(_OWN_FIELDS) :])))
-    if key.user is not None and state.user not in (None, key.user):
+    state = _state(connection.execute(_BY_NAME, {"tenant": key.tenant, "name": key.name}).first())
+    if state and key.user is not None and state.user not in (None, key.user):
         raise ConflictError(f"user: session {key.name!r} belongs to another user")
     return state
 
@@ -56,11 +95,22 @@ def get_session(connection: Connection, key: SessionKey) -> SessionState:
 
 
 def is_as_asked(state: SessionState, key: SessionKey) -> bool:
-    return key.user in (None, state.user) and key.policy in (None, state.policy)
+    asked = ((key.user, state.user), (key.policy, state.policy), (key.group, state.group))
+    return all(wanted in (None, stored) for wanted, stored in asked)
+
+
+def without_memory(state: SessionState | None, key: SessionKey) -> SessionState:
+    """The session, or an empty one, with nothing to recall: enough to try a request on."""
+    nothing = Scope(0, key.tenant, 0, 0, 0, 0, large=False)
+    if state is not None:
+        return state._replace(scope=nothing)
+    return SessionState(
+        0, key.name, None, None, None, 0, 0, 0, 0, None, False, 0, None, None, nothing
+    )
 
 
 def open_session(connection: Connection, key: SessionKey) -> SessionState:
-    """Create the session, or give it the user and policy of the key."""
+    """Create the session, or give it the user, policy and group of the key."""
     state = find_session(connection, key)
     if state is None:
         _create(connection, key)
@@ -68,7 +118,11 @@ def open_session(connection: Connection, key: SessionKey) -> SessionState:
         return state
     else:
         this = update(sessions).where(sessions.c.id == state.id)
-        connection.execute(this.values(policy=key.policy or state.policy))
+        connection.execute(
+            this.values(policy=key.policy or state.policy, group=key.group or state.group)
+        )
+        if state.length:  # another policy may want more of it summarised
+            jobs.request(connection, key.tenant, DIGEST_JOB, state.id)
         if key.user is not None and state.user is None:
             scope = ensure_scope(connection, key.tenant, "user", key.user)
             connection.execute(this.values(user=key.user, scope_id=scope.id))
@@ -77,8 +131,49 @@ def open_session(connection: Connection, key: SessionKey) -> SessionState:
 
 
 def end_session(connection: Connection, state: SessionState) -> None:
-    still_open = update(sessions).where(sessions.c.id == state.id, sessions.c.ended_at.is_(None))
-    connection.execute(still_open.values(ended_at=datetime.now(UTC)))
+    """Unless an event has arrived since `state` was read, which keeps the session open."""
+    unchanged = update(sessions).where(sessions.c.id == state.id, sessions.c.length == state.length)
+    connection.execute(unchanged.values(ended_at=datetime.now(UTC)))
+
+
+def request_digests(connection: Connection, tenant: str, names: set[str]) -> None:
+    if names:
+        named = select(sessions.c.id).where(sessions.c.tenant == tenant, sessions.c.name.in_(names))
+        for session_id in connection.scalars(named).all():
+            jobs.request(connection, tenant, DIGEST_JOB, session_id)
+
+
+def list_sessions(
+    connection: Connection, tenant: str, wanted: SessionFilter, name: str | None = None
+) -> list[SessionInfo]:
+    """The most recently created first."""
+    own = sessions.c
+    found = select(sessions, digests.c.text).outerjoin(digests).where(own.tenant == tenant)
+    if name is not None:
+        found = found.where(own.name == name)
+    if wanted.user is not None:
+        scope = select(scopes.c.id).filter_by(tenant=tenant, kind="user", name=wanted.user)
+        found = found.where(own.scope_id == scope.scalar_subquery())
+    if wanted.group is not None:
+        found = found.where(own.group == wanted.group)
+    if wanted.ended is not None:
+        found = found.where(own.ended_at.is_not(None) == wanted.ended)
+    if wanted.active_since is not None:
+        found = found.where(own.active_at >= wanted.active_since.timestamp())
+    if wanted.after is not None:
+        found = found.where(own.id < get_session(connection, SessionKey(tenant, wanted.after)).id)
+    return [
+        SessionInfo(
+            row.name, row.user, row.group, row.length, row.created_at,
+            datetime.fromtimestamp(row.active_at, UTC), row.ended_at, row.text,
+        )
+        for row in connection.execute(found.order_by(own.id.desc()).limit(wanted.limit))
+    ]  # fmt: skip
+
+
+def _state(row: AnyRow | None) -> SessionState | None:
+    split = len(SessionState._fields) - 1
+    return SessionState._make((*row[:split], Scope(*row[split:]))) if row else None
 
 
 def _create(connection: Connection, key: SessionKey) -> None:
@@ -87,4 +182,4 @@ def _create(connection: Connection, key: SessionKey) -> None:
     else:
         scope = ensure_scope(connection, key.tenant, "user", key.user)
     row = key._asdict() | {"scope_id": scope.id, "created_at": datetime.now(UTC)}
-    connection.execute(insert(sessions), row)
+    connection.execute(insert(sessions), row | {"active_at": time.time()})

@@ -1,15 +1,16 @@
 """The end of a session in process, caught up with SQL on each use."""
 
 from collections.abc import Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Select, bindparam, select, text
 
-from contextmode.memory.recall.entries import identity_of
-from contextmode.memory.sessions.events import DATA_TYPES
-from contextmode.memory.sessions.log import as_event
+from contextmode.memory.recall.entries import Entry
+from contextmode.memory.sessions.events import DATA_TYPES, SYSTEM_ROLES
+from contextmode.memory.sessions.log import as_event, kind_of
 from contextmode.memory.sessions.messages import (
     body_tokens,
     framing_tokens,
@@ -55,11 +56,21 @@ class HeldEvent:
 
     @cached_property
     def identity(self) -> Hashable:
-        return identity_of(self.text, self._session, self.event.position)
+        event = self.event
+        return Entry(
+            kind_of(event.type), event.id, self.text, event.tokens, event.at.timestamp(),
+            event.source, self._session, event.position, event.role, event.name,
+        ).identity  # fmt: skip
+
+    def without_calls(self) -> "HeldEvent":
+        spoken = copy(self)
+        spoken.message = {key: value for key, value in self.message.items() if key != "tool_calls"}
+        spoken._tokenizer = spoken._counted = None
+        return spoken
 
     @property
     def instructs(self) -> bool:
-        return self.event.type == "system_event" and self.event.role in ("system", "developer")
+        return self.event.type == "system_event" and self.event.role in SYSTEM_ROLES
 
     def tokens(self, counter: TokenCounter) -> int:
         """As a message of a prompt, framing included."""
@@ -77,6 +88,11 @@ class View:
 
     instructions: list[HeldEvent]
     events: list[HeldEvent]
+    start: int  # the position from which there is no gap
+
+    @property
+    def tokens(self) -> int:
+        return sum(held.event.tokens + 4 for held in self.events)
 
 
 class Window:
@@ -92,10 +108,10 @@ class Window:
         aside = [*self._instructions.values(), *self._opener[1]]
         return _EVENT_BYTES + self._event_bytes + sum(held.nbytes for held in aside)
 
-    def view(self, database: Database, state: SessionState, tokens: int) -> View:
-        """At least the last `tokens` of the session, where it has as many."""
+    def view(self, database: Database, state: SessionState, tokens: int, length: int = 0) -> View:
+        """At least the last `tokens` and the last `length` events, where it has as many."""
         if not state.length:
-            return View([], [])
+            return View([], [], 1)
 
         def load(statement: Select[Any], last: int, after: int = 0) -> list[HeldEvent]:
             with database.reading() as connection:
@@ -111,14 +127,14 @@ class Window:
                 self._note(load(_FIRST_SYSTEM, state.length) + load(_LAST_SYSTEM, state.length))
             self._note(added)
             self._insert(len(self._events), added)
-        while self._weight < tokens and self._first > 1:
+        while (self._weight < tokens or len(self._events) < length) and self._first > 1:
             self._insert(0, load(_PAGE_AFTER, self._first - 1))
-        self._trim(tokens)
+        self._trim(tokens, length)
         if self._opener[0] != self._first:
             midway = self._first > 1 and self._events[0].event.type != "user_input"
             self._opener = (self._first, load(_LAST_USER_TURN, self._first) if midway else [])
         instructions = [held for _, held in sorted(self._instructions.items())]
-        return View(instructions, self._opener[1] + self._events)
+        return View(instructions, self._opener[1] + self._events, self._first)
 
     @property
     def _first(self) -> int:
@@ -134,8 +150,8 @@ class Window:
         for position in sorted(self._instructions)[1:-_MAX_INSTRUCTIONS]:
             del self._instructions[position]
 
-    def _trim(self, tokens: int) -> None:
-        while len(self._events) > 2 * _PAGE:
+    def _trim(self, tokens: int, length: int) -> None:
+        while len(self._events) > max(length, _PAGE) + _PAGE:
             oldest = self._events[:_PAGE]
             weight = sum(held.weight for held in oldest)
             if self._weight - weight < tokens:

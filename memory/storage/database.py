@@ -11,9 +11,9 @@ from typing import Any
 from sqlalchemy import URL, Connection, Row, create_engine, delete, event, insert, select
 from sqlalchemy.exc import DatabaseError, IntegrityError
 
-from contextmode.memory.errors import StoreError
 from contextmode.memory.storage.schema import migrate
 from contextmode.memory.storage.tables import settings
+from contextmode.retrieval.door import Door
 from contextmode.retrieval.errors import UnavailableError
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -35,7 +35,7 @@ class Database:
         event.listen(self._engine, "connect", _configure)
         # Writers queue here, since SQLite's own wait sleeps in steps of many milliseconds.
         self._write_lock = threading.Lock()
-        self._closed = False
+        self._door = Door()
         try:
             with self.reading() as connection:
                 migrate(connection)
@@ -46,10 +46,8 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Each statement sees what is committed when it starts, and blocks nobody."""
-        if self._closed:
-            raise StoreError("the engine is closed")
         try:
-            with self._engine.connect() as connection:
+            with self._door, self._engine.connect() as connection:
                 yield connection
         except IntegrityError:
             raise  # a fault of ours, which must not pass for an outage
@@ -65,9 +63,8 @@ class Database:
             connection.commit()
 
     def close(self) -> None:
-        with self._write_lock:
-            self._closed = True
-            self._engine.dispose()
+        self._door.close()
+        self._engine.dispose()
 
 
 def get_setting(connection: Connection, key: str) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from contextmode.memory.errors import StoreError
+from contextmode.retrieval.errors import StoreError
 
 
 class DataFolder:

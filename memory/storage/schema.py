@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect
 
-from contextmode.memory.errors import StoreError
+from contextmode.retrieval.errors import StoreError
 
 # The newest migration. Naming it here spares every start the import of Alembic.
 REVISION = "0001"

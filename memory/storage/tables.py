@@ -1,9 +1,21 @@
 """The schema. A change here needs a migration; a test holds the two together."""
 
+import json
 from datetime import datetime
 from typing import Any, cast
 
-from sqlalchemy import JSON, BigInteger, Index, Integer, Table, UniqueConstraint, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    Index,
+    Integer,
+    String,
+    Table,
+    TypeDecorator,
+    UniqueConstraint,
+    text,
+)
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
@@ -11,6 +23,19 @@ from sqlmodel import Field, SQLModel
 _BigId: Any = BigInteger().with_variant(Integer, "sqlite")
 # Ids name vectors and cache entries, so one that was deleted must never be given out again.
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+class _JsonText(TypeDecorator[Any]):
+    """Any JSON value. In a column of type JSON, SQLite would turn a bare 35.0 into 35."""
+
+    impl = String
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return json.loads(value)
 
 
 class Row(SQLModel, registry=registry()):
@@ -48,13 +73,24 @@ class ScopeRow(_TenantRow, table=True):
 
 class SessionRow(_TenantRow, table=True):
     __tablename__ = "session"
-    __table_args__ = (UniqueConstraint("tenant", "name"), _NEVER_REUSE_IDS)
+    __table_args__ = (
+        UniqueConstraint("tenant", "name"),
+        Index("ix_session_group", "tenant", "group"),
+        _NEVER_REUSE_IDS,
+    )
 
     name: str
     user: str | None = None
     scope_id: int = Field(foreign_key="scope.id", index=True, sa_type=_BigId)
     policy: str | None = None  # JSON: a configured name, or the fields that were set
     length: int = 0  # the number of events, and so the newest one's position
+    group: str | None = None
+    topic: int = 0  # the newest one's number
+    numbered: int = 0  # events up to this position have their topics
+    summarised: int = 0  # and up to this one, a place in the rolling summary
+    task: str | None = None  # of the newest tool run that named one
+    has_runs: bool = False
+    active_at: float  # when the last event arrived, whatever time it gave
     created_at: datetime
     ended_at: datetime | None = None
 
@@ -89,13 +125,14 @@ class EventRow(_TenantRow, table=True):
 
 
 class EntryRow(_TenantRow, table=True):
-    """A searchable text, derived from an event, with all that ranking needs in one row."""
+    """A searchable text, such as an event's, with all that ranking needs in one row."""
 
     __tablename__ = "entry"
     __table_args__ = (UniqueConstraint("scope_id", "seq"), _NEVER_REUSE_IDS)
 
     scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
     seq: int
+    event_id: int | None = Field(default=None, foreign_key="event.id", index=True, sa_type=_BigId)
     kind: str
     key: str
     session: str | None
@@ -104,8 +141,9 @@ class EntryRow(_TenantRow, table=True):
     speaker: str | None
     source: str
     at: float  # seconds since 1970, UTC
-    priority: int
+    priority: float
     pinned: bool
+    task: str | None
     standing: bool  # states a lasting preference
     tokens: int
     terms: bytes  # little-endian 32-bit term ids
@@ -121,8 +159,83 @@ class VectorRow(Row, table=True):
         primary_key=True, foreign_key="entry.id", ondelete="CASCADE", sa_type=_BigId
     )
     tenant: str
+    model: str  # another model's copy is replaced only once the new one has made its own
     pieces: int
     data: bytes  # little-endian 32-bit floats, piece after piece
+
+
+class StaleVectorRow(_TenantRow, table=True):
+    """Vectors of a removed entry that Chroma still holds."""
+
+    __tablename__ = "stale_vector"
+
+    scope_id: int = Field(index=True, sa_type=_BigId)
+    seq: int
+    pieces: int
+
+
+class SummaryRow(_TenantRow, table=True):
+    """One segment of a session, made from the raw events at positions `first` to `last`."""
+
+    __tablename__ = "summary"
+    __table_args__ = (UniqueConstraint("session_id", "first"),)
+
+    session_id: int = Field(foreign_key="session.id", sa_type=_BigId)
+    first: int
+    last: int
+    at: datetime
+    method: str = "extractive"
+    offered: bool = False  # to the language model, whether or not its version was taken
+    note: str | None = None
+    text: str
+
+
+class DigestRow(Row, table=True):
+    """A session's rolling summary. It stands apart so that an `add` does not rewrite it."""
+
+    __tablename__ = "digest"
+
+    session_id: int = Field(primary_key=True, foreign_key="session.id", sa_type=_BigId)
+    tenant: str
+    segmented: int  # events up to this position belong to a segment
+    source_tokens: int  # of all the events that it covers
+    text: str | None
+    pool: list[Any] = Field(sa_type=JSON)  # the best clauses so far, as they were said
+
+
+class GroupEntryRow(_TenantRow, table=True):
+    __tablename__ = "group_entry"
+    __table_args__ = (UniqueConstraint("tenant", "group", "key"), _NEVER_REUSE_IDS)
+
+    group: str
+    key: str
+    version: int
+    removed: bool
+    by: str | None
+    at: datetime
+    value: Any = Field(sa_type=_JsonText)
+    conflict: dict[str, Any] | None = Field(sa_type=JSON)
+
+
+class ToolRunRow(Row, table=True):
+    __tablename__ = "tool_run"
+    __table_args__ = (
+        Index("ix_tool_run_call", "session_id", "call"),
+        Index("ix_tool_run_order", "session_id", "event_id"),
+    )
+
+    event_id: int = Field(primary_key=True, foreign_key="event.id", sa_type=_BigId)
+    tenant: str
+    session_id: int = Field(foreign_key="session.id", sa_type=_BigId)
+    tool: str
+    call: str  # a hash of the tool and its arguments
+    task: str | None
+    outcome: str
+    reason: str | None
+    used: bool = False
+    distilled: bool
+    result: str
+    arguments: Any = Field(sa_type=_JsonText)
 
 
 class JobRow(_TenantRow, table=True):
@@ -154,4 +267,9 @@ sessions = _table(SessionRow)
 events = _table(EventRow)
 entries = _table(EntryRow)
 vectors = _table(VectorRow)
+stale_vectors = _table(StaleVectorRow)
+summaries = _table(SummaryRow)
+digests = _table(DigestRow)
+group_entries = _table(GroupEntryRow)
+tool_runs = _table(ToolRunRow)
 jobs = _table(JobRow)

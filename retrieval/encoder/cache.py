@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
 import filelock
@@ -14,20 +13,18 @@ from contextmode.retrieval.errors import UnavailableError
 
 # Part of a cached folder's name: raise it when the export's output changes.
 _EXPORT_FORMAT = 1
-_POLL_SECONDS = 0.2
 
 
 def identity(model: str) -> str:
     """What tells this model's vectors from another's. A folder counts by its files."""
     folder = Path(model)
-    if not folder.is_dir():
-        return model
-    digest = hashlib.sha256()
-    for file in sorted(folder.rglob("*")):
+    is_folder = folder.is_dir()
+    digest = hashlib.sha256(b"" if is_folder else model.encode())
+    for file in sorted(folder.rglob("*")) if is_folder else ():
         relative = file.relative_to(folder)
         if file.is_file() and not any(part.startswith(".") for part in relative.parts):
             digest.update(relative.as_posix().encode() + _sample(file))
-    return f"folder:{digest.hexdigest()[:24]}"
+    return digest.hexdigest()[:16]
 
 
 def _sample(file: Path) -> bytes:
@@ -41,39 +38,32 @@ def _sample(file: Path) -> bytes:
 
 
 def export_folder(cache_dir: Path, model_identity: str) -> Path:
-    digest = hashlib.sha256(f"{_EXPORT_FORMAT}:{model_identity}".encode()).hexdigest()
-    return cache_dir / "encoders" / digest[:24]
+    return cache_dir / "encoders" / f"{model_identity}v{_EXPORT_FORMAT}"
 
 
-def ensure_exported(model: str, folder: Path, cancelled: threading.Event) -> None:
+def ensure_exported(model: str, folder: Path) -> None:
     """Export unless another process has. The folder appears whole or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.with_suffix(".lock"))
-    with lock.acquire(poll_interval=_POLL_SECONDS, cancel_check=cancelled.is_set):
+    with filelock.FileLock(folder.with_suffix(".lock")):
         if folder.exists():
             return
         for abandoned in folder.parent.glob(f"{folder.name}-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         scratch = Path(tempfile.mkdtemp(prefix=f"{folder.name}-", dir=folder.parent))
         try:
-            _run_export(model, scratch, cancelled)
+            _run_export(model, scratch)
             scratch.chmod(0o755)  # an image may be built by one user and run by another
             scratch.rename(folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _run_export(model: str, scratch: Path, cancelled: threading.Event) -> None:
+def _run_export(model: str, scratch: Path) -> None:
     module = "contextmode.retrieval.encoder.export"
     command = [sys.executable, "-P", "-m", module, model, str(scratch)]
     # Progress goes to our stderr; stdout carries only the reason for a failure.
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as reason,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=reason) as child,
-    ):
-        while child.poll() is None:
-            if cancelled.wait(_POLL_SECONDS):
-                child.kill()
-        if child.returncode:
-            reason.seek(0)
-            raise UnavailableError(reason.read().strip() or f"exit status {child.returncode}")
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors="replace"
+    )
+    if done.returncode:
+        raise UnavailableError(done.stdout.strip() or f"exit status {done.returncode}")

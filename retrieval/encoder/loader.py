@@ -48,6 +48,13 @@ class Encoder:
     def ready(self) -> bool:
         return self._model is not None
 
+    @property
+    def baseline(self) -> float | None:
+        """The cosine of unrelated texts; 0 while the model loads, and None if it failed to."""
+        if model := self._model:
+            return model.spec.baseline
+        return None if self._tried.is_set() else 0
+
     def wait(self, timeout: float | None = None) -> Model:
         """The model, once the first attempt to load it is over."""
         self._tried.wait(timeout)
@@ -88,6 +95,7 @@ class Encoder:
         return [vectors[each] for each in rows]
 
     def close(self) -> None:
+        """Waits for a first export, or a short script would start it anew on every run."""
         self._closed.set()
         self._loader.join()
         self._model = None
@@ -111,7 +119,7 @@ class Encoder:
         device = _choose_device(self._device)
         if device == "cpu":
             if not self._folder.exists():
-                cache.ensure_exported(self._name, self._folder, self._closed)
+                cache.ensure_exported(self._name, self._folder)
             spec = ModelSpec.load(self._folder)
             if spec.exported:
                 from contextmode.retrieval.encoder.onnx_model import OnnxModel

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from contextmode.context import Context, Hit, Item
+    from contextmode.context import Conflict, Context, Hit, Item
     from contextmode.engine import Engine
     from contextmode.errors import (
         BudgetError,
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         ContextModeError,
         InvalidInputError,
         LimitError,
+        ModelError,
         NotFoundError,
         StoreError,
         UnavailableError,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BudgetError",
+    "Conflict",
     "ConflictError",
     "Context",
     "ContextModeError",
@@ -31,6 +33,7 @@ __all__ = [
     "InvalidInputError",
     "Item",
     "LimitError",
+    "ModelError",
     "NotFoundError",
     "Policy",
     "Session",

@@ -37,6 +37,23 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True)
+class Side:
+    value: Any
+    source: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """A disagreement that stands: which side to follow, and why."""
+
+    kind: str
+    key: str
+    winner: Side
+    others: list[Side]
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Context:
     messages: list[dict[str, Any]]
     text: str
@@ -44,7 +61,7 @@ class Context:
     budget: int
     items: list[Item]
     omitted: list[Item]
-    conflicts: list[Any]
+    conflicts: list[Conflict]
     degraded: list[str]
 
     def explain(self) -> str:

@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from contextmode.context import Hit
+from contextmode.errors import InvalidInputError
+from contextmode.group import Group
+from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.recall.query import Query
-from contextmode.memory.sessions import records
-from contextmode.memory.sessions.records import SessionKey
+from contextmode.memory.sessions import log, records
+from contextmode.memory.sessions.records import SessionFilter, SessionInfo, SessionKey
 from contextmode.memory.store import Store, StoreOptions
+from contextmode.memory.summaries.audit import AuditedSummary, audit
 from contextmode.memory.validation import Checked, Id, PageSize, Text, Time
+from contextmode.planning import Plan, PlanRequest, make_plan
 from contextmode.policies import Policies
 from contextmode.policy import Policy, PolicyOrName
 from contextmode.retrieval.tokens import counter_for
@@ -25,6 +30,12 @@ class _SessionRequest(Checked):
     id: Id
     user: Id | None
     policy: PolicyOrName | None
+    group: Id | None
+
+
+class _AuditRequest(Checked):
+    session: Id | None
+    limit: PageSize
 
 
 class SearchRequest(Checked):
@@ -38,7 +49,9 @@ class SearchRequest(Checked):
 class Health:
     status: Literal["ok", "degraded"]
     degraded: list[str]
-    backlog: int  # scopes with entries that are not yet in the vector index
+    backlog: int  # jobs that wait their turn
+    failed_jobs: int  # jobs that failed when last tried, and will be tried again
+    cached_bytes: int  # held by windows and indexes
 
 
 class Engine:
@@ -52,15 +65,18 @@ class Engine:
             cache_bytes=int(settings.cache_mb * 2**20),
             cache_idle_seconds=settings.cache_idle_minutes * 60,
             exact_limit=settings.exact_search_limit,
+            chat_model=_chat_model(settings),
         )
         counter_for(settings.tokenizer)  # a faulty one is refused before the folder is touched
-        self._store = Store(path, options)
+        self._store = Store(path, options, self._policies.summary_rules)
         # A script that forgets to close would otherwise cost the next start a rebuild.
         atexit.register(self.close)
 
     @classmethod
     def open(cls, path: str | PathLike[str], **settings: Any) -> Self:
         """Open or create a data folder. The encoder loads in the background."""
+        if not isinstance(path, str | PathLike) or "\0" in str(path):
+            raise InvalidInputError(f"path: {path!r:.80} is not a folder's path")
         folder = Path(path).expanduser()
         return cls(folder, load_settings(folder, settings))
 
@@ -85,20 +101,38 @@ class Engine:
         *,
         user: str | None = None,
         policy: Policy | str | None = None,
-        create: bool = True,
+        group: str | None = None,
+        defer: bool = False,
     ) -> Session:
-        """Open a session. What is left out keeps its stored value."""
-        asked = _SessionRequest(id=id, user=user, policy=policy)
-        stored_policy = None if asked.policy is None else self._policies.to_stored(asked.policy)
-        key = SessionKey(self.settings.tenant, asked.id, asked.user, stored_policy)
+        """Open or create a session. What is left out keeps its stored value.
+
+        With `defer`, nothing is stored until a write or a prompt succeeds, and reading a session
+        that does not exist is an error.
+        """
+        asked = _SessionRequest(id=id, user=user, policy=policy, group=group)
+        stored = None if asked.policy is None else self._policies.to_stored(asked.policy)
+        key = SessionKey(self.settings.tenant, asked.id, asked.user, stored, asked.group)
+        return Session(self._store, self._policies, key, asked.policy, defer)
+
+    def sessions(
+        self,
+        *,
+        user: str | None = None,
+        group: str | None = None,
+        ended: bool | None = None,
+        active_since: datetime | str | None = None,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> list[SessionInfo]:
+        """The most recently created first. `after` is the last id of the page before."""
+        wanted = SessionFilter.of(
+            user=user, group=group, ended=ended, active_since=active_since, after=after, limit=limit
+        )
         with self._store.database.reading() as connection:
-            state = (records.find_session if create else records.get_session)(connection, key)
-        if state is None or not records.is_as_asked(state, key):
-            with self._store.database.writing() as connection:
-                records.open_session(connection, key)
-        if asked.policy is not None:
-            self._policies.hold_function(asked.id, asked.policy)
-        return Session(self._store, self._policies, key._replace(policy=None))
+            return records.list_sessions(connection, self.settings.tenant, wanted)
+
+    def group(self, name: str) -> Group:
+        return Group(self._store.database, self.settings.tenant, name)
 
     def search(
         self,
@@ -123,6 +157,40 @@ class Engine:
             for e, score, *_ in found
         ]
 
+    def audit(self, *, session: str | None = None, limit: int = 10) -> list[AuditedSummary]:
+        """A random sample of summaries, each with its source and the entities that it lost."""
+        asked = _AuditRequest(session=session, limit=limit)
+        counter = counter_for(self.settings.tokenizer)
+        with self._store.database.reading() as connection:
+            return audit(connection, self.settings.tenant, asked.session, asked.limit, counter)
+
+    def plan(
+        self,
+        *,
+        turn_tokens: float | None = None,
+        turns: float | None = None,
+        safety: float = 1.5,
+        concurrent: int = 1,
+    ) -> Plan:
+        """The window needed. Figures that are left out are measured on the stored sessions."""
+        asked = PlanRequest(
+            turn_tokens=turn_tokens, turns=turns, safety=safety, concurrent=concurrent
+        )
+        with self._store.database.reading() as connection:
+            sizes = [] if asked.complete else log.session_sizes(connection, self.settings.tenant)
+        return make_plan(asked, sizes)
+
     def health(self) -> Health:
         degraded = self._store.degraded()
-        return Health("degraded" if degraded else "ok", degraded, self._store.indexing.backlog())
+        backlog, failed_jobs = self._store.workers.counts()
+        cached_bytes = self._store.windows.nbytes + self._store.scopes.nbytes
+        return Health(
+            "degraded" if degraded else "ok", degraded, backlog, failed_jobs, cached_bytes
+        )
+
+
+def _chat_model(settings: Settings) -> ChatModel | None:
+    if settings.llm_url is None:
+        return None
+    key = settings.llm_key.get_secret_value() if settings.llm_key else None
+    return ChatModel(settings.llm_url, settings.llm_model, key, settings.llm_timeout_seconds)

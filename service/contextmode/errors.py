@@ -1,10 +1,11 @@
 """The whole exception tree. Each layer defines the errors that it raises."""
 
-from contextmode.memory.errors import ConflictError, NotFoundError, StoreError
+from contextmode.memory.errors import ConflictError, ModelError, NotFoundError
 from contextmode.retrieval.errors import (
     ContextModeError,
     InvalidInputError,
     LimitError,
+    StoreError,
     UnavailableError,
 )
 
@@ -14,6 +15,7 @@ __all__ = [
     "ContextModeError",
     "InvalidInputError",
     "LimitError",
+    "ModelError",
     "NotFoundError",
     "StoreError",
     "UnavailableError",

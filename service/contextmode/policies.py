@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from contextmode.errors import InvalidInputError
+from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.summaries.plan import MIN_SUMMARY_TOKENS, SummaryRules
 from contextmode.policy import Policy
 from contextmode.retrieval.tokens import TokenCounter, counter_for
 from contextmode.settings import Settings
@@ -19,11 +21,16 @@ class Policies:
         # A function cannot be stored, so it is held by session for as long as the engine is open.
         self._functions: dict[str, Callable[[str], int]] = {}
 
+    def resolve(self, policy: Policy | str) -> Policy:
+        return self._named(policy) if isinstance(policy, str) else policy
+
     def to_stored(self, policy: Policy | str) -> str:
         """Also proves that the policy can be used, so that a faulty one is never stored."""
         if isinstance(policy, str):
             self._named(policy)
             return json.dumps(policy)
+        if policy.tokenizer == _A_FUNCTION:
+            raise InvalidInputError("policy.tokenizer: pass the function itself")
         counter_for(policy.tokenizer or self._settings.tokenizer).count("")
         fields = policy.model_dump(exclude_unset=True)
         return json.dumps(fields, sort_keys=True, default=lambda _: _A_FUNCTION)
@@ -34,22 +41,38 @@ class Policies:
         else:
             self._functions.pop(session, None)
 
-    def from_stored(self, stored: str | None) -> Policy:
-        if stored is None:
-            return self._default
-        policy = _parse(stored)
-        return self._named(policy) if isinstance(policy, str) else policy
+    def of(self, state: SessionState) -> Policy:
+        policy = self._default if state.policy is None else self.resolve(_parse(state.policy))
+        if policy.tokenizer == _A_FUNCTION and state.name in self._functions:
+            return policy.model_copy(update={"tokenizer": self._functions[state.name]})
+        return policy
 
-    def counter(self, session: str, policy: Policy) -> TokenCounter:
-        tokenizer = policy.tokenizer or self._settings.tokenizer
-        if tokenizer != _A_FUNCTION:
-            return counter_for(tokenizer)
-        if session not in self._functions:
+    def counter(self, policy: Policy) -> TokenCounter:
+        if policy.tokenizer == _A_FUNCTION:
             raise InvalidInputError(
-                f"policy.tokenizer: session {session!r} counts with a function, which cannot be "
-                "stored; pass its policy again"
+                "policy.tokenizer: this session counts with a function, which cannot be stored; "
+                "pass its policy again"
             )
-        return counter_for(self._functions[session])
+        return counter_for(policy.tokenizer or self._settings.tokenizer)
+
+    def summary_rules(self, state: SessionState) -> SummaryRules:
+        policy = self.of(state)
+        shares = policy.shares(policy.budget)
+        by_rounds = policy.mode == "summary"
+        # A function is gone after a restart, and a summary's size need not be exact.
+        countable = self._default if policy.tokenizer == _A_FUNCTION else policy
+        return SummaryRules(
+            counter=self.counter(countable),
+            rolling=policy.mode in ("adaptive", "summary") and policy.overflow != "drop",
+            max_rounds=policy.recent_rounds if by_rounds else None,
+            min_rounds=policy.min_recent_rounds,
+            trigger_tokens=policy.compress_at * shares["recent"],
+            verbatim_tokens=0 if by_rounds else policy.compress_at * policy.budget,
+            summary_tokens=max(int(shares["summary"]), MIN_SUMMARY_TOKENS),
+            ratio=policy.summary_ratio,
+            topic_threshold=policy.topic_threshold,
+            idle_seconds=policy.idle_minutes * 60,
+        )
 
     def _named(self, name: str) -> Policy:
         if name == "default":

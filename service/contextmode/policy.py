@@ -33,6 +33,8 @@ def _path_as_text(value: object) -> object:
 class Policy(Checked):
     """Every field has a default; docs/policies.md explains them."""
 
+    mode: Literal["adaptive", "full", "summary", "stateless"] = "adaptive"
+    overflow: Literal["summary", "drop"] = "summary"
     system: Text | None = None
     reminder: Text | None = None
     window: Count = 8000
@@ -45,6 +47,10 @@ class Policy(Checked):
     language: Annotated[Literal["auto", "en", "zh"], BeforeValidator(_language_code)] = "auto"
     tokenizer: Annotated[str | Callable[[str], int], BeforeValidator(_path_as_text)] | None = None
     half_life_days: Annotated[float, Field(ge=0.001, allow_inf_nan=False)] = 90.0
+    compress_at: Annotated[float, Field(gt=0, le=1)] = 0.8
+    summary_ratio: Annotated[float, Field(gt=0, le=1)] = 0.25
+    topic_threshold: Annotated[float, Field(ge=-1, le=2)] = 0.3
+    idle_minutes: Annotated[float, Field(gt=0, le=10_000_000)] = 30.0
 
     @model_validator(mode="after")
     def _leave_a_budget(self) -> Self:

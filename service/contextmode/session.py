@@ -1,24 +1,27 @@
 """One conversation: report its events, and ask for its prompts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from contextmode.assembly.prompt import ContextRequest, build_context
 from contextmode.context import Context
+from contextmode.errors import NotFoundError
+from contextmode.memory.recall.scope_index import ScopeMovedError
 from contextmode.memory.sessions import log, records
 from contextmode.memory.sessions.events import Batch, Event, NewEvent
-from contextmode.memory.sessions.records import SessionKey, SessionState
+from contextmode.memory.sessions.records import SessionFilter, SessionInfo, SessionKey, SessionState
 from contextmode.memory.store import Store
-from contextmode.memory.validation import Checked, Count, Id, PageSize
+from contextmode.memory.summaries.records import Summary, summaries_of
+from contextmode.memory.validation import Checked, Count, PageSize, checked_id
 from contextmode.policies import Policies
 from contextmode.policy import Policy
-
-
-class Identity(Checked):
-    user: Id
+from contextmode.tools import Tools
 
 
 class _Page(Checked):
@@ -27,21 +30,45 @@ class _Page(Checked):
 
 
 class Session:
-    """A light handle from `Engine.session`. It holds no state, and threads may share it."""
+    """A light handle from `Engine.session`, which threads may share."""
 
-    def __init__(self, store: Store, policies: Policies, key: SessionKey) -> None:
+    def __init__(
+        self,
+        store: Store,
+        policies: Policies,
+        key: SessionKey,
+        policy: Policy | str | None,
+        defer: bool,
+    ) -> None:
         self.id = key.name
         self._store = store
         self._policies = policies
+        # What the caller asked for, until a call that succeeds has stored it.
         self._key = key
+        self._new_policy = policy
+        if not defer:
+            self._open()
 
     @property
     def user(self) -> str | None:
         return self._state().user
 
     @property
+    def group(self) -> str | None:
+        return self._state().group
+
+    @property
     def policy(self) -> Policy:
-        return self._policies.from_stored(self._state().policy)
+        return self._policies.of(self._state())
+
+    @property
+    def tools(self) -> Tools:
+        return Tools(self._store.database, self._state, self.extend)
+
+    @property
+    def summary(self) -> str | None:
+        """The rolling summary of the turns summarised so far; after `end`, of all of them."""
+        return self._state().summary
 
     def add(
         self,
@@ -81,12 +108,10 @@ class Session:
     def extend(self, messages: Iterable[Mapping[str, Any] | BaseModel]) -> list[Event]:
         """Store OpenAI-shaped messages, all or none. Each may have the other fields of `add`."""
         batch = Batch.of(events=messages)
-        counter = self._policies.counter(self.id, self.policy)
+        counter = self._policies.counter(self._policy_for(self._find()))
         prepared = [log.prepare(event, self.id, counter) for event in batch.events]
-        with self._store.database.writing() as connection:
-            stored = log.append(connection, records.get_session(connection, self._key), prepared)
-        self._store.indexing.wake()
-        return stored
+        with self._opening() as (connection, state):
+            return log.append(connection, state, prepared)
 
     def context(
         self,
@@ -95,35 +120,90 @@ class Session:
         max_tokens: int | None = None,
         tools: Iterable[Any] | None = None,
         at: datetime | str | None = None,
+        task: str | None = None,
     ) -> Context:
-        """The prompt to send for `input`, or for the latest events. It stores nothing."""
-        request = ContextRequest.of(input=input, max_tokens=max_tokens, tools=tools, at=at)
-        state = self._state()
-        policy = self._policies.from_stored(state.policy)
-        counter = self._policies.counter(self.id, policy)
-        return build_context(self._store, state, policy, counter, request)
+        """The prompt to send for `input`, or for the latest events. It stores no event."""
+        request = ContextRequest.of(
+            input=input, max_tokens=max_tokens, tools=tools, at=at, task=task
+        )
+        state = self._find()
+        policy = self._policy_for(state)
+        build = partial(build_context, self._store, policy, self._policies.counter(policy), request)
+        if state is None or not records.is_as_asked(state, self._key):
+            build(records.without_memory(state, self._key))  # a refusal must leave nothing stored
+            state = self._open()
+        try:
+            return build(state)
+        except ScopeMovedError:  # the session was given to a user meanwhile, which happens once
+            return build(self._state())
 
     def events(self, *, after: int = 0, limit: int | None = None) -> list[Event]:
         """The events as they were added, from the one after position `after`."""
         page = _Page(after=after, limit=limit)
+        state = self._state()
         with self._store.database.reading() as connection:
-            state = records.get_session(connection, self._key)
             return log.list_events(connection, state, page.after, page.limit)
+
+    def info(self) -> SessionInfo:
+        tenant, name = self._key.tenant, self._state().name
+        with self._store.database.reading() as connection:
+            return records.list_sessions(connection, tenant, SessionFilter(), name)[0]
+
+    def summaries(self) -> list[Summary]:
+        """The summaries of the session's segments, in order. Later sessions recall these."""
+        state = self._state()
+        with self._store.database.reading() as connection:
+            return summaries_of(connection, state)
+
+    def resummarise(self) -> None:
+        """Make the summaries again from the raw events, under the present policy and model."""
+        self._store.digester.regenerate(self._state())
+        self._store.workers.wake()
 
     def identify(self, user: str) -> None:
         """Attach an anonymous session, and all that it holds, to a user for good."""
-        key = self._key._replace(user=Identity(user=user).user)
-        with self._store.database.writing() as connection:
-            records.open_session(connection, key)
-        self._store.indexing.wake()
+        user = checked_id("user", user)
+        with self._opening() as (connection, _):
+            records.open_session(connection, self._key._replace(user=user))
 
     def end(self) -> None:
-        """Close the session and free its window. It stays remembered, and `add` reopens it."""
+        """Summarise the session and free its memory. It stays remembered, and `add` resumes it."""
+        self._store.digester.end(self._state())
+        self._store.workers.wake()
+
+    def _open(self) -> SessionState:
+        """Store what the caller asked for, where that is not stored already."""
+        state = self._find()
+        if state is None or not records.is_as_asked(state, self._key):
+            with self._opening() as (_, state):
+                return state
+        self._settle_key()
+        return state
+
+    @contextmanager
+    def _opening(self) -> Iterator[tuple[Connection, SessionState]]:
         with self._store.database.writing() as connection:
-            state = records.get_session(connection, self._key)
-            records.end_session(connection, state)
-        self._store.windows.drop(state.id)
+            yield connection, records.open_session(connection, self._key)
+        self._settle_key()
+        self._store.workers.wake()
+
+    def _settle_key(self) -> None:
+        """From now on the stored policy and group hold, even if another handle changes them."""
+        policy, self._new_policy = self._new_policy, None
+        if policy is not None:
+            self._policies.hold_function(self.id, policy)
+        self._key = self._key._replace(policy=None, group=None)
+
+    def _policy_for(self, state: SessionState | None) -> Policy:
+        if (policy := self._new_policy) is not None or state is None:
+            return self._policies.resolve(policy or "default")
+        return self._policies.of(state)
+
+    def _find(self) -> SessionState | None:
+        with self._store.database.reading() as connection:
+            return records.find_session(connection, self._key)
 
     def _state(self) -> SessionState:
-        with self._store.database.reading() as connection:
-            return records.get_session(connection, self._key)
+        if state := self._find():
+            return state
+        raise NotFoundError(f"session: there is no session {self.id!r}")

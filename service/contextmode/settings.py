@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from platformdirs import user_cache_path
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, SecretStr
 
 from contextmode.errors import InvalidInputError
 from contextmode.memory.validation import Checked, Id
@@ -32,6 +32,10 @@ class Settings(Checked):
     cache_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 512
     cache_idle_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 30
     exact_search_limit: Annotated[int, Field(ge=1)] = 20_000
+    llm_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    llm_model: Id = "default"
+    llm_key: SecretStr | None = None
+    llm_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
     policies: dict[Id, Policy] = Field(default_factory=dict)
 
 

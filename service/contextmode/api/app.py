@@ -9,11 +9,13 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.types import ASGIApp
 
-from contextmode.api import problems, sessions
+from contextmode.api import agents, problems, sessions
 from contextmode.api.edge import LenientRequest, refuse_foreign_pages, routed_undecoded
 from contextmode.context import Hit
 from contextmode.engine import Engine, Health, SearchRequest
+from contextmode.memory.summaries.audit import AuditedSummary
 from contextmode.memory.validation import MAX_REQUEST_BYTES
+from contextmode.planning import Plan, PlanRequest
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,27 @@ class Hits:
     hits: list[Hit]
 
 
+@dataclass(frozen=True)
+class Audit:
+    summaries: list[AuditedSummary]
+
+
 @post("/v1/search", status_code=200, sync_to_thread=True)
 def search(engine: Engine, data: SearchRequest) -> Hits:
     """Search a user's memory."""
     return Hits(engine.search(**dict(data)))
+
+
+@get("/v1/audit", sync_to_thread=True)
+def audit(engine: Engine, session: str | None = None, limit: int = 10) -> Audit:
+    """Sample summaries beside their sources, with the entities that they lost."""
+    return Audit(engine.audit(session=session, limit=limit))
+
+
+@post("/v1/plan", status_code=200, sync_to_thread=True)
+def plan(engine: Engine, data: PlanRequest) -> Plan:
+    """The context window needed, from given figures or from the stored sessions."""
+    return engine.plan(**dict(data))
 
 
 @get("/healthz", sync_to_thread=True)
@@ -35,7 +54,7 @@ def health(engine: Engine) -> Health:
 
 def create_app(engine: Engine) -> ASGIApp:
     app = Litestar(
-        [sessions.router, search, health],
+        [sessions.router, sessions.list_sessions, *agents.routers, search, audit, plan, health],
         dependencies={"engine": Provide(lambda: engine, sync_to_thread=False)},
         before_request=refuse_foreign_pages,
         exception_handlers={Exception: problems.respond},
@@ -50,4 +69,5 @@ def create_app(engine: Engine) -> ASGIApp:
             render_plugins=[JsonRenderPlugin(path=["/", "/openapi.json"])],
         ),
     )
+    problems.document(app.openapi_schema)
     return routed_undecoded(app)

@@ -7,6 +7,7 @@ from typing import Any
 
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
+from litestar.openapi.spec import OpenAPI, OpenAPIMediaType, OpenAPIResponse, OpenAPIType, Schema
 from pydantic import ValidationError
 
 from contextmode import errors
@@ -21,6 +22,7 @@ _STATUS: dict[type[Exception], int] = {
     errors.InvalidInputError: 400,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
+    errors.ModelError: 502,
     errors.UnavailableError: 503,
     errors.StoreError: 503,
 }
@@ -31,6 +33,23 @@ class Problem:
     title: str  # the name of the library's exception, where there is one
     status: int
     detail: str
+
+
+def document(schema: OpenAPI) -> None:
+    """Describe errors as they are sent, in place of litestar's own shape."""
+    properties: dict[str, Any] = {
+        name: Schema(type=OpenAPIType.STRING) for name in ("title", "detail")
+    }
+    properties["status"] = Schema(type=OpenAPIType.INTEGER)
+    content = {MEDIA_TYPE: OpenAPIMediaType(Schema(type=OpenAPIType.OBJECT, properties=properties))}
+    for path in (schema.paths or {}).values():
+        for operation in filter(None, (path.get, path.post, path.delete)):
+            successes = {
+                code: each for code, each in (operation.responses or {}).items() if code < "400"
+            }
+            operation.responses = successes | {
+                "default": OpenAPIResponse("An error", content=content)
+            }
 
 
 def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:

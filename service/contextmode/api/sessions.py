@@ -12,15 +12,18 @@ from contextmode.assembly.prompt import ContextRequest
 from contextmode.context import Context
 from contextmode.engine import Engine
 from contextmode.memory.sessions.events import Batch, Event
+from contextmode.memory.sessions.records import SessionInfo
+from contextmode.memory.summaries.records import Summary
 from contextmode.memory.validation import Checked, Id
 from contextmode.policy import Policy, PolicyOrName
 from contextmode.retrieval.tokens import names_a_file
-from contextmode.session import Identity, Session
+from contextmode.session import Session
 
 
-class _Opening(Checked):
+class Opening(Checked):
     user: Id | None = None
     policy: PolicyOrName | None = None
+    group: Id | None = None
 
     @field_validator("policy")
     @classmethod
@@ -30,14 +33,20 @@ class _Opening(Checked):
         return policy
 
     def open(self, engine: Engine, id: str) -> Session:
-        return engine.session(path_id(id), user=self.user, policy=self.policy)
+        return engine.session(
+            path_id(id), user=self.user, policy=self.policy, group=self.group, defer=True
+        )
 
 
-class EventsBody(_Opening, Batch):
+class Identity(Checked):
+    user: Id
+
+
+class EventsBody(Opening, Batch):
     pass
 
 
-class ContextBody(_Opening, ContextRequest):
+class ContextBody(Opening, ContextRequest):
     pass
 
 
@@ -53,9 +62,38 @@ class EventPage:
 
 
 @dataclass(frozen=True)
-class SessionOwner:
-    id: str
-    user: str | None
+class SessionPage:
+    sessions: list[SessionInfo]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Summaries:
+    summary: str | None
+    summaries: list[Summary]
+
+
+@get("/v1/sessions", sync_to_thread=True, tags=["sessions"])
+def list_sessions(
+    engine: Engine,
+    user: str | None = None,
+    group: str | None = None,
+    ended: bool | None = None,
+    active_since: str | None = None,
+    after: Annotated[str | None, Parameter(query="next")] = None,
+    limit: int = 100,
+) -> SessionPage:
+    """List sessions, the most recently created first."""
+    found = engine.sessions(
+        user=user, group=group, ended=ended, active_since=active_since, after=after, limit=limit
+    )
+    return SessionPage(found, found[-1].id if len(found) == limit else None)
+
+
+@get("/", sync_to_thread=True)
+def show_session(engine: Engine, id: str) -> SessionInfo:
+    """A session's owner, group, size, state and summary."""
+    return existing(engine, id).info()
 
 
 @post("/events", sync_to_thread=True)
@@ -68,12 +106,12 @@ def add_events(engine: Engine, id: str, data: EventsBody) -> Events:
 def list_events(
     engine: Engine,
     id: str,
-    after: Annotated[int, Parameter(query="next")] = 0,
+    after: Annotated[int, Parameter(query="next", ge=0)] = 0,
     limit: int = 100,
     user: str | None = None,
 ) -> EventPage:
     """List events, oldest first. Pass an answer's `next` to get the following page."""
-    session = engine.session(path_id(id), user=user, create=False)
+    session = engine.session(path_id(id), user=user, defer=True)
     events = session.events(after=after, limit=limit)
     more = events and session.events(after=events[-1].position, limit=1)
     return EventPage(events, events[-1].position if more else None)
@@ -83,26 +121,57 @@ def list_events(
 def build_context(engine: Engine, id: str, data: ContextBody) -> Context:
     """Build the prompt for an input. No event is stored."""
     session = data.open(engine, id)
-    return session.context(data.input, max_tokens=data.max_tokens, tools=data.tools, at=data.at)
+    return session.context(
+        data.input, max_tokens=data.max_tokens, tools=data.tools, at=data.at, task=data.task
+    )
 
 
 @post("/identify", status_code=200, sync_to_thread=True)
-def identify(engine: Engine, id: str, data: Identity) -> SessionOwner:
+def identify(engine: Engine, id: str, data: Identity) -> SessionInfo:
     """Attach an anonymous session to a user."""
-    session = engine.session(path_id(id), user=data.user, create=False)
-    return SessionOwner(session.id, session.user)
+    session = existing(engine, id)
+    session.identify(data.user)
+    return session.info()
 
 
 @post("/end", status_code=200, sync_to_thread=True)
-def end(engine: Engine, id: str) -> SessionOwner:
-    """Close a session. It stays remembered."""
-    session = engine.session(path_id(id), create=False)
+def end(engine: Engine, id: str) -> SessionInfo:
+    """Summarise and close a session. It stays remembered."""
+    session = existing(engine, id)
     session.end()
-    return SessionOwner(session.id, session.user)
+    return session.info()
+
+
+@get("/summaries", sync_to_thread=True)
+def list_summaries(engine: Engine, id: str) -> Summaries:
+    """The rolling summary, and those of the session's segments."""
+    session = existing(engine, id)
+    return Summaries(session.summary, session.summaries())
+
+
+@post("/summaries", status_code=200, sync_to_thread=True)
+def resummarise(engine: Engine, id: str) -> Summaries:
+    """Make the summaries again from the raw events."""
+    session = existing(engine, id)
+    session.resummarise()
+    return Summaries(session.summary, session.summaries())
+
+
+def existing(engine: Engine, id: str) -> Session:
+    return engine.session(path_id(id), defer=True)
 
 
 router = Router(
     "/v1/sessions/{id:str}",
-    route_handlers=[add_events, list_events, build_context, identify, end],
+    route_handlers=[
+        show_session,
+        add_events,
+        list_events,
+        build_context,
+        identify,
+        end,
+        list_summaries,
+        resummarise,
+    ],
     tags=["sessions"],
 )

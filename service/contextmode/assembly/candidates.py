@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from contextmode.assembly.labels import Labels
 from contextmode.context import Item
 from contextmode.memory.sessions.messages import Message
-from contextmode.policy import Policy, Slot
+from contextmode.policy import Policy
 from contextmode.retrieval.excerpt import excerpt
+from contextmode.retrieval.terms import split_terms
 from contextmode.retrieval.tokens import TokenCounter
 
 
@@ -59,7 +60,7 @@ class Verbatim(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Candidate:
-    slot: Slot
+    slot: str
     claim: Claim
     tokens: int
     items: list[Item]
@@ -68,6 +69,7 @@ class Candidate:
     covers: Collection[Hashable] = ()  # what it says, so that nothing is said twice
     needs: "Candidate | None" = None  # is useless or misleading without this one
     shorten: "Callable[[int], Candidate | None] | None" = None
+    divisible: bool = False  # is worth cutting even when it is not oversized
 
 
 # Candidates, the most wanted first. A bare item is one that the source itself leaves out.
@@ -88,6 +90,9 @@ class Brief:
 
     def cut(self, text: str, tokens: int) -> str | None:
         return excerpt(text, tokens, self.counter.count, self.labels["cut"], self.focus)
+
+    def mentions(self, text: str) -> bool:
+        return any(term in self.focus for term in split_terms(text))
 
     def fence(self, tag: str, changes_with_input: bool) -> Frame:
         opening, closing = f"<{tag}>\n{self.labels[tag]}\n", f"</{tag}>\n\n"

@@ -24,6 +24,12 @@ class Round:
         return self.units[0][0] if self.units and is_user_turn(self.units[0][0]) else None
 
     @property
+    def answer(self) -> Unit:
+        """The assistant's closing turn, or nothing if it has yet to come."""
+        last = self.units[-1] if self.units else []
+        return last if len(last) == 1 and last[0].event.role == "assistant" else []
+
+    @property
     def start(self) -> int:
         firsts = [*(unit[0] for unit in self.units[:1]), *self.data[:1], *self.unanswered[:1]]
         return min(held.event.position for held in firsts)
@@ -61,13 +67,16 @@ def last_rounds(events: list[HeldEvent], count: int) -> list[Round]:
 
 def _set_aside_incomplete(each: Round) -> None:
     for unit in [unit for unit in each.units if not _is_complete(unit)]:
-        each.units.remove(unit)
-        each.unanswered.append(unit[0])
+        place = each.units.index(unit)
         each.data += unit[1:]
+        if unit[0].event.content:
+            each.units[place] = [unit[0].without_calls()]
+        else:
+            each.unanswered.append(each.units.pop(place)[0])
 
 
 def _is_complete(unit: Unit) -> bool:
     first = unit[0]
     if first.event.tool_calls:
-        return len(unit) - 1 == len({call["id"] for call in first.event.tool_calls})
+        return len(unit) - 1 == len(first.event.tool_calls)
     return first.event.content is not None or "refusal" in first.message

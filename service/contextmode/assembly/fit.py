@@ -77,9 +77,10 @@ class _Selection:
         self._leave(candidate, f"over budget: needs {needed} tokens, {max(self._room, 0)} left")
 
     def regrow(self) -> None:
-        """Give what nobody else wanted to the claims that were cut."""
+        """Give what nobody else wanted to what was cut, unless it is merely an older turn."""
         for offered, shown in list(self.taken.items()):
-            if shown is not offered and offered.claim < Claim.ORDINARY and offered.shorten:
+            wanted = offered.claim < Claim.ORDINARY or isinstance(offered.body, Note)
+            if shown is not offered and wanted and offered.shorten:
                 self._release(offered)
                 room = self._room - self._new_frame_tokens(offered)
                 grown = offered if offered.tokens <= room else offered.shorten(room)
@@ -95,7 +96,8 @@ class _Selection:
         if candidate.claim in (Claim.LATEST, Claim.PROTECTED):
             return candidate.shorten(room // 2) or candidate.shorten(room)
         allowance = max(room // 2, min(room, int(self._shares[candidate.slot])))
-        if candidate.tokens > self._oversized and allowance >= _MIN_CUT_TOKENS:
+        oversized = candidate.tokens > self._oversized or candidate.divisible
+        if oversized and allowance >= _MIN_CUT_TOKENS:
             return candidate.shorten(allowance)
         return None
 

@@ -5,15 +5,13 @@ import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 
-from contextmode.retrieval.terms import CJK
-
 Labels = Mapping[str, str]
 
 LABELS: Mapping[str, Labels] = tomllib.loads(
     files(__package__).joinpath("labels.toml").read_text("utf-8")
 )
 # Words that real text is unlikely to use as tags, so that escaping them seldom changes anything.
-FENCE_TAGS = ("remembered", "retrieved")
+FENCE_TAGS = ("remembered", "retrieved", "summarised", "group_state")
 
 _ROLES = "|".join(
     {"system", "developer"}
@@ -22,34 +20,31 @@ _ROLES = "|".join(
 _LINE_START = r"(?<=[\n\r\v\f\x85\u2028\u2029])"
 _FENCE = re.compile(rf"[<＜](?=[^\w<＜]{{0,16}}(?:{'|'.join(FENCE_TAGS)})\b)", re.IGNORECASE)
 _DATE_HEADING = r"\[\d{4}-\d\d-\d\d\]"
+_BLANKS = r"[ \t\u200b-\u200f\u2060\ufeff]{0,16}"
 _FORGED_TURN = re.compile(
-    rf"{_LINE_START}(?=[ \t]{{0,16}}(?:{_DATE_HEADING}|(?:{_ROLES}) ?[:：]))", re.IGNORECASE
+    rf"{_LINE_START}(?={_BLANKS}(?:{_DATE_HEADING}|(?:{_ROLES}) ?[:：]))", re.IGNORECASE
 )
 _FORGED_SOURCE = re.compile(rf"{_LINE_START}(?=\[\d+\] )")
 _ROLE = re.compile(_ROLES, re.IGNORECASE)
-_CJK = re.compile(f"[{CJK}]")
-_LATIN_WORD = re.compile("[A-Za-z]+")
 
 
-def language_of(text: str) -> str:
-    sample = text[:400]
-    if sample.isascii():
-        return "en"
-    return "zh" if len(_CJK.findall(sample)) > len(_LATIN_WORD.findall(sample)) else "en"
+def fenced(text: str) -> str:
+    """The text, unable to open or close a fence."""
+    return _FENCE.sub("&lt;", text)
 
 
 def as_turn(text: str) -> str:
-    """The text, unable to close a fence or to pass for another speaker's or another day's."""
-    return _FORGED_TURN.sub("> ", _FENCE.sub("&lt;", text))
+    """Fenced, and unable to pass for another speaker's or another day's."""
+    return _FORGED_TURN.sub("> ", fenced(text))
 
 
 def as_source(text: str) -> str:
-    """The text, unable to close a fence or to pass for another numbered source."""
-    return _FORGED_SOURCE.sub("> ", _FENCE.sub("&lt;", text))
+    """Fenced, and unable to pass for another numbered source."""
+    return _FORGED_SOURCE.sub("> ", fenced(text))
 
 
 def as_label(name: str) -> str:
-    return _FENCE.sub("&lt;", " ".join(name.split()))
+    return fenced(" ".join(name.split()))
 
 
 def speaker_label(name: str | None, role: str) -> str:

@@ -33,11 +33,14 @@ class Rendered:
 
 
 def render(taken: list[Candidate], counter: TokenCounter) -> Rendered:
-    chosen = [
-        candidate
-        for slot in _SLOTS
-        for candidate in sorted((c for c in taken if c.slot == slot), key=attrgetter("order"))
-    ]
+    chosen = []
+    for slot in _SLOTS:
+        groups: dict[Frame | None, list[Candidate]] = {}  # orders compare only within a fence
+        for each in taken:
+            if each.slot == slot:
+                groups.setdefault(getattr(each.body, "fence", None), []).append(each)
+        for group in groups.values():
+            chosen += sorted(group, key=attrgetter("order"))
     bodies = [candidate.body for candidate in chosen]
     placed = [each for body in bodies if isinstance(body, Verbatim) for each in body.messages]
     written = [_Written(_copy(m), tokens) for _, m, tokens in sorted(placed, key=itemgetter(0))]

@@ -2,10 +2,11 @@
 
 import logging
 import sys
+from collections.abc import Callable
 
 import typer
 
-from contextmode.cli import demo, memory, serve
+from contextmode.cli import agents, demo, memory, serve, sessions
 from contextmode.errors import ContextModeError
 
 app = typer.Typer(
@@ -15,8 +16,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, serve.serve, memory.add, memory.context, memory.search, memory.end):
+_COMMANDS: list[Callable[..., None]] = [
+    *(demo.demo, serve.serve, memory.add, memory.context, memory.search),
+    *(sessions.sessions, sessions.summary, sessions.end, sessions.audit, sessions.plan),
+]
+for command in _COMMANDS:
     app.command()(command)
+app.add_typer(agents.group, name="group")
+app.add_typer(agents.tools, name="tools")
 
 
 def main() -> None:

@@ -1,10 +1,15 @@
 """Options and output that the commands share."""
 
+import json
 import re
+import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from contextmode.errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
     from contextmode.engine import Engine
@@ -17,15 +22,19 @@ Data = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, shaped as in the HTTP API.")]
 SessionId = Annotated[str, typer.Option("--session", "-s", help="The session's id.")]
 User = Annotated[str | None, typer.Option("--user", "-u", help="Whose memory it is.")]
+GroupName = Annotated[str | None, typer.Option(help="The group of sessions.")]
+Limit = Annotated[int, typer.Option(help="How many at most.")]
 PolicyName = Annotated[str | None, typer.Option(help="A policy named in contextmode.toml.")]
 At = Annotated[str | None, typer.Option(help="An ISO 8601 time; UTC if it has no zone.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def open_engine(data: Path) -> "Engine":
+def open_engine(data: Path, create: bool = False) -> "Engine":
     from contextmode.engine import Engine
 
+    if not create and not data.expanduser().exists():
+        raise NotFoundError(f"data: there is no folder {data}")
     return Engine.open(data)
 
 
@@ -34,7 +43,28 @@ def show(text: str) -> None:
     print(_CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n")))
 
 
-def show_json(value: object) -> None:
-    from pydantic_core import to_json
+def report(as_json: bool, value: object, lines: Iterable[str]) -> None:
+    if as_json:
+        from pydantic_core import to_json
 
-    print(to_json(value, indent=2).decode())
+        print(to_json(value, indent=2).decode())
+    elif text := "\n".join(lines):
+        show(text)
+    else:
+        print("Nothing found.", file=sys.stderr)
+
+
+def text_or_stdin(argument: str) -> str:
+    if argument != "-":
+        return argument
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"standard input: is not UTF-8 (byte {error.start})") from None
+
+
+def parse_json(option: str, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError as error:
+        raise InvalidInputError(f"{option}: is not JSON: {error}") from None

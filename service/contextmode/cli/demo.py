@@ -2,9 +2,13 @@
 
 import tempfile
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from contextmode.cli.common import show
+from contextmode.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from contextmode.engine import Engine
@@ -34,11 +38,17 @@ _QUESTIONS = (
 )
 
 
-def demo() -> None:
+def demo(
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep its data in this new folder.")
+    ] = None,
+) -> None:
     """Play a short support story, and show each prompt with its reasons."""
     from contextmode.engine import Engine
 
-    with tempfile.TemporaryDirectory() as folder, Engine.open(folder) as engine:
+    with tempfile.TemporaryDirectory() as folder, Engine.open(data or folder) as engine:
+        if engine.sessions(limit=1):
+            raise InvalidInputError(f"data: {data} already holds sessions; name a new folder")
         _play_earlier_sessions(engine)
         engine.settle()
         _ask(engine)

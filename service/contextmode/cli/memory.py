@@ -1,8 +1,6 @@
 """Commands that report events and read memory."""
 
-import json
-import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,15 +9,17 @@ from contextmode.cli.common import (
     AsJson,
     At,
     Data,
+    GroupName,
+    Limit,
     PolicyName,
     SessionId,
     User,
     open_engine,
-    show,
-    show_json,
+    parse_json,
+    report,
+    text_or_stdin,
 )
 from contextmode.context import preview
-from contextmode.errors import InvalidInputError
 
 
 def add(
@@ -36,6 +36,7 @@ def add(
     metadata: Annotated[str | None, typer.Option(help="A JSON object.")] = None,
     at: At = None,
     policy: PolicyName = None,
+    group: GroupName = None,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
@@ -44,22 +45,21 @@ def add(
 
     event = NewEvent.of(
         role=role,
-        content=_text(content),
+        content=text_or_stdin(content),
         id=id,
         name=name,
         type=type,
         source=source,
         priority=priority,
         pinned=pinned,
-        metadata=_json("metadata", metadata),
+        metadata=parse_json("metadata", metadata),
         at=at,
     )
-    with open_engine(data) as engine:
-        stored = engine.session(session, user=user, policy=policy).extend([event])
-    if as_json:
-        show_json({"events": stored})
-    else:
-        show(stored[0].id)
+    with open_engine(data, create=True) as engine:
+        stored = engine.session(session, user=user, policy=policy, group=group, defer=True).extend(
+            [event]
+        )
+    report(as_json, {"events": stored}, [stored[0].id])
 
 
 def context(
@@ -67,28 +67,27 @@ def context(
     input: Annotated[str | None, typer.Argument(help="What the user says now, or -.")] = None,
     user: User = None,
     max_tokens: Annotated[int | None, typer.Option(help="Bounds the whole prompt.")] = None,
+    task: Annotated[str | None, typer.Option(help="Whose tool results to show.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Say why each part is in.")] = False,
     at: At = None,
     policy: PolicyName = None,
+    group: GroupName = None,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
     """Print the prompt for an input."""
-    text = None if input is None else _text(input)
-    with open_engine(data) as engine:
-        chat = engine.session(session, user=user, policy=policy)
+    text = None if input is None else text_or_stdin(input)
+    with open_engine(data, create=True) as engine:
+        chat = engine.session(session, user=user, policy=policy, group=group, defer=True)
         engine.settle()
-        built = chat.context(text, max_tokens=max_tokens, at=at)
-    if as_json:
-        show_json(built)
-    else:
-        show(f"{built.text}\n\n{built.explain()}" if explain else built.text)
+        built = chat.context(text, max_tokens=max_tokens, at=at, task=task)
+    report(as_json, built, [built.text, f"\n{built.explain()}"] if explain else [built.text])
 
 
 def search(
     query: Annotated[str, typer.Argument(help="What to look for.")],
     user: User = None,
-    limit: Annotated[int, typer.Option(help="How many hits at most.")] = 10,
+    limit: Limit = 10,
     at: At = None,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
@@ -97,31 +96,8 @@ def search(
     with open_engine(data) as engine:
         engine.settle()
         hits = engine.search(query, user=user, limit=limit, at=at)
-    if as_json:
-        return show_json({"hits": hits})
-    for hit in hits:
-        show(f"{hit.score:5.1f}  {hit.at.date()}  {hit.session}  {preview(hit.text, 100)}")
-    if not hits:
-        print("No hits.", file=sys.stderr)
-
-
-def end(session: SessionId, data: Data = DEFAULT_DATA) -> None:
-    """Close a session. It stays remembered."""
-    with open_engine(data) as engine:
-        engine.session(session, create=False).end()
-
-
-def _text(argument: str) -> str:
-    if argument != "-":
-        return argument
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InvalidInputError(f"standard input: is not UTF-8 (byte {error.start})") from None
-
-
-def _json(option: str, text: str | None) -> Any:
-    try:
-        return None if text is None else json.loads(text)
-    except ValueError as error:
-        raise InvalidInputError(f"{option}: is not JSON: {error}") from None
+    lines = (
+        f"{hit.score:5.1f}  {hit.at.date()}  {hit.session}  {preview(hit.text, 100)}"
+        for hit in hits
+    )
+    report(as_json, {"hits": hits}, lines)

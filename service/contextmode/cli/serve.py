@@ -16,5 +16,5 @@ def serve(
     """Serve the HTTP API."""
     from contextmode.api import server
 
-    with server.listen(host, port, workers) as listener, open_engine(data) as engine:
+    with server.listen(host, port, workers) as listener, open_engine(data, create=True) as engine:
         server.serve(engine, listener)

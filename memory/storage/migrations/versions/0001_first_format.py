@@ -11,6 +11,22 @@ BIG_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "group_entry",
+        sa.Column("id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("group", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.Column("by", sa.String(), nullable=True),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.Column("conflict", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("tenant", "group", "key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "job",
         sa.Column("id", BIG_ID, nullable=False),
         sa.Column("tenant", sa.String(), nullable=False),
@@ -47,33 +63,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_table(
-        "entry",
+        "stale_vector",
         sa.Column("id", BIG_ID, nullable=False),
         sa.Column("tenant", sa.String(), nullable=False),
         sa.Column("scope_id", BIG_ID, nullable=False),
         sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("kind", sa.String(), nullable=False),
-        sa.Column("key", sa.String(), nullable=False),
-        sa.Column("session", sa.String(), nullable=True),
-        sa.Column("position", sa.Integer(), nullable=False),
-        sa.Column("role", sa.String(), nullable=False),
-        sa.Column("speaker", sa.String(), nullable=True),
-        sa.Column("source", sa.String(), nullable=False),
-        sa.Column("at", sa.Float(), nullable=False),
-        sa.Column("priority", sa.Integer(), nullable=False),
-        sa.Column("pinned", sa.Boolean(), nullable=False),
-        sa.Column("standing", sa.Boolean(), nullable=False),
-        sa.Column("tokens", sa.Integer(), nullable=False),
-        sa.Column("terms", sa.LargeBinary(), nullable=False),
-        sa.Column("text", sa.String(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["scope_id"],
-            ["scope.id"],
-        ),
+        sa.Column("pieces", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("scope_id", "seq"),
-        sqlite_autoincrement=True,
     )
+    op.create_index("ix_stale_vector_scope_id", "stale_vector", ["scope_id"])
     op.create_table(
         "session",
         sa.Column("id", BIG_ID, nullable=False),
@@ -83,6 +81,13 @@ def upgrade() -> None:
         sa.Column("scope_id", BIG_ID, nullable=False),
         sa.Column("policy", sa.String(), nullable=True),
         sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("group", sa.String(), nullable=True),
+        sa.Column("topic", sa.Integer(), nullable=False),
+        sa.Column("numbered", sa.Integer(), nullable=False),
+        sa.Column("summarised", sa.Integer(), nullable=False),
+        sa.Column("task", sa.String(), nullable=True),
+        sa.Column("has_runs", sa.Boolean(), nullable=False),
+        sa.Column("active_at", sa.Float(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(
@@ -93,7 +98,22 @@ def upgrade() -> None:
         sa.UniqueConstraint("tenant", "name"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_session_group", "session", ["tenant", "group"])
     op.create_index("ix_session_scope_id", "session", ["scope_id"])
+    op.create_table(
+        "digest",
+        sa.Column("session_id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("segmented", sa.Integer(), nullable=False),
+        sa.Column("source_tokens", sa.Integer(), nullable=False),
+        sa.Column("text", sa.String(), nullable=True),
+        sa.Column("pool", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"],
+            ["session.id"],
+        ),
+        sa.PrimaryKeyConstraint("session_id"),
+    )
     op.create_table(
         "event",
         sa.Column("id", BIG_ID, nullable=False),
@@ -127,9 +147,90 @@ def upgrade() -> None:
         postgresql_where=sa.text("type = 'system_event'"),
     )
     op.create_table(
+        "summary",
+        sa.Column("id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("session_id", BIG_ID, nullable=False),
+        sa.Column("first", sa.Integer(), nullable=False),
+        sa.Column("last", sa.Integer(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("method", sa.String(), nullable=False),
+        sa.Column("offered", sa.Boolean(), nullable=False),
+        sa.Column("note", sa.String(), nullable=True),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"],
+            ["session.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("session_id", "first"),
+    )
+    op.create_table(
+        "entry",
+        sa.Column("id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("scope_id", BIG_ID, nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=False),
+        sa.Column("event_id", BIG_ID, nullable=True),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("session", sa.String(), nullable=True),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("speaker", sa.String(), nullable=True),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("at", sa.Float(), nullable=False),
+        sa.Column("priority", sa.Float(), nullable=False),
+        sa.Column("pinned", sa.Boolean(), nullable=False),
+        sa.Column("task", sa.String(), nullable=True),
+        sa.Column("standing", sa.Boolean(), nullable=False),
+        sa.Column("tokens", sa.Integer(), nullable=False),
+        sa.Column("terms", sa.LargeBinary(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["event_id"],
+            ["event.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["scope_id"],
+            ["scope.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("scope_id", "seq"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_entry_event_id", "entry", ["event_id"])
+    op.create_table(
+        "tool_run",
+        sa.Column("event_id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("session_id", BIG_ID, nullable=False),
+        sa.Column("tool", sa.String(), nullable=False),
+        sa.Column("call", sa.String(), nullable=False),
+        sa.Column("task", sa.String(), nullable=True),
+        sa.Column("outcome", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=True),
+        sa.Column("used", sa.Boolean(), nullable=False),
+        sa.Column("distilled", sa.Boolean(), nullable=False),
+        sa.Column("result", sa.String(), nullable=False),
+        sa.Column("arguments", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["event_id"],
+            ["event.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["session_id"],
+            ["session.id"],
+        ),
+        sa.PrimaryKeyConstraint("event_id"),
+    )
+    op.create_index("ix_tool_run_call", "tool_run", ["session_id", "call"])
+    op.create_index("ix_tool_run_order", "tool_run", ["session_id", "event_id"])
+    op.create_table(
         "vector",
         sa.Column("entry_id", BIG_ID, nullable=False),
         sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
         sa.Column("pieces", sa.Integer(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["entry_id"], ["entry.id"], ondelete="CASCADE"),

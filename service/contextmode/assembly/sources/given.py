@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from contextmode.assembly.candidates import Brief, Candidate, Claim, Instruction, Reminder, Verbatim
+from contextmode.assembly.history import Asked
 from contextmode.context import Item
 from contextmode.memory.sessions.messages import (
-    Message,
     content_text,
     framing_tokens,
     json_tokens,
@@ -42,10 +42,8 @@ def instructions(brief: Brief, stored: list[HeldEvent]) -> Iterator[Candidate]:
         yield Candidate("system", claim, tokens, [item], body, event.position, [held.identity])
 
 
-def current(
-    brief: Brief, message: Message | None, stored: HeldEvent | None, tools: list[Any] | None
-) -> Iterator[Candidate]:
-    """`stored` is the input's own event, where the application has added it already."""
+def current(brief: Brief, asked: Asked, tools: list[Any] | None) -> Iterator[Candidate]:
+    message, stored = asked.message, asked.stored
     if tools:
         tokens = json_tokens(tools, brief.counter) + _TOOLS_FRAMING_TOKENS
         yield _required(
@@ -54,9 +52,9 @@ def current(
     if message is not None:
         tokens = message_tokens(message, brief.counter)
         text = content_text(message["content"])
-        body = Verbatim([((math.inf, 0), message, tokens)])
+        body = Verbatim([((stored.event.position if stored else math.inf, 0), message, tokens)])
         candidate = _required("input", "input", text, tokens, body, "user")
-        candidate.covers = [text, stored.identity] if stored else [text]
+        candidate.covers = [stored.identity] if stored else []
         yield candidate
     if brief.policy.reminder:
         text = f"\n\n{brief.labels['reminder']}{brief.policy.reminder}"
@@ -75,4 +73,4 @@ def _required(
     source: str,
 ) -> Candidate:
     item = Item(kind, kind, slot, text, tokens, 0, source, "always included, never cut")
-    return Candidate(slot, Claim.REQUIRED, tokens, [item], body, covers=[text])
+    return Candidate(slot, Claim.REQUIRED, tokens, [item], body)

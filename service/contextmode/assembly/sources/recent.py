@@ -1,10 +1,15 @@
-"""The session's last rounds, verbatim."""
+"""The session's last rounds verbatim, and the summary of those before them."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from contextmode.assembly.candidates import Brief, Candidate, Claim, Verbatim
-from contextmode.assembly.conversation import Round, Unit
+from contextmode.assembly.conversation import Unit
+from contextmode.assembly.history import Asked, History
+from contextmode.assembly.labels import fenced
+from contextmode.assembly.sources.notes import note
 from contextmode.context import Item
 from contextmode.memory.sessions.log import kind_of
 from contextmode.memory.sessions.messages import (
@@ -15,6 +20,8 @@ from contextmode.memory.sessions.messages import (
 )
 from contextmode.memory.sessions.window import HeldEvent
 
+# Of a longer run of tool calls, the rest must share the budget, or it would leave none for memory.
+_PROTECTED_STEPS = 8
 _REASONS = {
     Claim.LATEST: "the latest turn",
     Claim.PROTECTED: "in the last rounds, which are kept first",
@@ -22,34 +29,43 @@ _REASONS = {
 }
 
 
-def recent(brief: Brief, rounds: list[Round], has_input: bool) -> Iterator[Candidate | Item]:
+def recent(brief: Brief, history: History, asked: Asked) -> Iterator[Candidate | Item]:
     """Newest first. Each round needs the next one, so that the history has no hole in it."""
+    protected = brief.policy.min_recent_rounds + (asked.stored is not None)
     newer = None
-    for age, each in enumerate(reversed(rounds)):
+    for age, each in enumerate(reversed(history.rounds)):
         for held in each.unanswered:
             yield _item(brief, held, held.text, 0, "a provider refuses a call without its results")
-        claim = Claim.PROTECTED if age < brief.policy.min_recent_rounds else Claim.ORDINARY
-        answering = age == 0 and not has_input
-        outline, steps = _outline_and_steps(each)
-        if outline:
+        claim = Claim.PROTECTED if age < protected else Claim.ORDINARY
+        answering = age == 0 and asked.in_last_round
+        # A round's question and closing answer go in together, ahead of the steps between them.
+        outline = [unit for unit in (each.units[0] if each.opener else [], each.answer) if unit]
+        steps = each.units[bool(each.opener) : len(each.units) - bool(each.answer)]
+        if outline := [unit for unit in outline if unit[0] is not asked.stored]:
             first = _candidate(brief, outline, Claim.LATEST if answering else claim)
             first.needs, newer = newer, first
             yield first
         later = newer
         for place, unit in enumerate(reversed(steps)):
-            # The first step is the latest unless the round has its closing answer.
-            latest = answering and place == 0 and len(outline) < 2
-            step = _candidate(brief, [unit], Claim.LATEST if latest else claim)
+            latest = answering and place == 0 and not each.answer
+            earned = claim if place < _PROTECTED_STEPS else Claim.ORDINARY
+            step = _candidate(brief, [unit], Claim.LATEST if latest else earned)
             step.needs, later = later, step
             yield step
+    if history.start > 1:
+        why = "summarised" if history.summary else "outside the verbatim window"
+        text = f"the first {history.start - 1:,} events of this session"
+        yield Item("earlier", "others", "recent", text, 0, 0, "memory", f"{why}, unless recalled")
 
 
-def _outline_and_steps(each: Round) -> tuple[list[Unit], list[Unit]]:
-    """A round's question and closing answer go in together, ahead of the steps between them."""
-    outline, steps = (each.units[:1], each.units[1:]) if each.opener else ([], each.units)
-    if steps and len(steps[-1]) == 1:
-        return [*outline, steps[-1]], steps[:-1]
-    return outline, steps
+def summary(brief: Brief, history: History) -> Iterator[Candidate]:
+    if history.summary:
+        reason = "stands for the turns before the recent ones"
+        item = Item("summary", "summary", "summary", history.summary, 0, 0, "summary", reason)
+        fence = brief.fence("summarised", changes_with_input=False)
+        candidate = note(brief, item, lambda text: f"{fenced(text)}\n", fence)
+        candidate.divisible = True
+        yield candidate
 
 
 def _candidate(brief: Brief, units: list[Unit], claim: Claim, cap: int | None = None) -> Candidate:
@@ -59,12 +75,12 @@ def _candidate(brief: Brief, units: list[Unit], claim: Claim, cap: int | None = 
         for held in unit:
             message, text, reason = held.message, held.text, _REASONS[claim]
             tokens = held.tokens(brief.counter)
-            if cap is not None and tokens > cap and (cut := _cut(brief, message, cap)):
+            if cap is not None and tokens > cap and (cut := _cut(brief, message, cap, claim)):
                 message, text, reason = cut, cut["content"] or text, f"{reason}; cut to fit"
                 tokens = message_tokens(message, brief.counter)
             messages.append(((unit[0].event.position, held.event.position), message, tokens))
             items.append(_item(brief, held, text, tokens, reason))
-            covers.append(held.identity)
+            covers += [held.identity, (brief.session, held.event.position)]
             total += tokens
     shorten = partial(_shorten, brief, units, claim)
     return Candidate(
@@ -75,8 +91,8 @@ def _candidate(brief: Brief, units: list[Unit], claim: Claim, cap: int | None = 
 def _shorten(brief: Brief, units: list[Unit], claim: Claim, tokens: int) -> Candidate | None:
     """Short messages stay whole, and the long ones share what is left equally."""
     events = [held for unit in units for held in unit]
-    # Cutting a call's arguments would leave JSON that a provider refuses.
-    fixed = [held for held in events if held.event.tool_calls]
+    # A call is shown as it was made or not at all, unless it is the very thing being answered.
+    fixed = [held for held in events if held.event.tool_calls and claim != Claim.LATEST]
     room = tokens - sum(message_tokens(_bare(held.message), brief.counter) for held in fixed)
     sizes = sorted(held.tokens(brief.counter) for held in events if held not in fixed)
     while len(sizes) > 1 and sizes[0] * len(sizes) <= room:
@@ -87,15 +103,31 @@ def _shorten(brief: Brief, units: list[Unit], claim: Claim, tokens: int) -> Cand
     return shortened if shortened.tokens <= tokens else None
 
 
-def _cut(brief: Brief, message: Message, tokens: int) -> Message | None:
+def _cut(brief: Brief, message: Message, tokens: int, claim: Claim) -> Message | None:
     bare, content = _bare(message), message["content"]
     if isinstance(content, list):
         texts = (part_text(part) for part in content)
         content = "\n".join(brief.labels["media"] if text is None else text for text in texts)
+    if (
+        claim == Claim.LATEST
+        and "tool_calls" in bare
+        and message_tokens(bare, brief.counter) > tokens
+    ):
+        share = tokens // (3 * len(bare["tool_calls"]))
+        bare["tool_calls"] = [_cut_call(brief, call, share) for call in bare["tool_calls"]]
     room = tokens - message_tokens(bare, brief.counter)
     if content and (len(content) > 8 * room or brief.counter.count(content) > room):
         content = brief.cut(content, room)
     return bare | {"content": content} if content or "tool_calls" in bare else None
+
+
+def _cut_call(brief: Brief, call: dict[str, Any], tokens: int) -> dict[str, Any]:
+    kind, field = ("function", "arguments") if "function" in call else ("custom", "input")
+    if brief.counter.count(arguments := call[kind].get(field, "")) <= tokens:
+        return call
+    start = brief.cut(arguments, tokens) or brief.labels["cut"]
+    # Still JSON, which providers insist on.
+    return call | {kind: call[kind] | {field: json.dumps({"cut": start}, ensure_ascii=False)}}
 
 
 def _bare(message: Message) -> Message:

@@ -1,0 +1,1 @@
+"""What agents share: a group's keyed state, and the results of their tools."""

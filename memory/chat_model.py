@@ -1,0 +1,69 @@
+"""The optional language model, at any OpenAI-compatible endpoint."""
+
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from contextmode.memory.errors import ModelError
+from contextmode.memory.validation import clean_text
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+_TEMPERATURE = 0.2
+# Some servers send a model's thinking inline, and some templates supply the opening tag themselves.
+_THINKING = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL)
+
+
+class ChatModel:
+    def __init__(self, url: str, model: str, key: str | None, timeout_seconds: float) -> None:
+        self._url = url
+        self._model = model
+        self._key = key
+        self._timeout_seconds = timeout_seconds
+        self._options: dict[str, Any] = {"temperature": _TEMPERATURE}
+
+    def complete(self, messages: list[Any]) -> str:
+        """The final answer, whole and without thinking, or a `ModelError`."""
+        import openai
+
+        try:
+            reply = self._request(messages)
+        except openai.APIStatusError as error:  # its body may quote the prompt, so it is not kept
+            raise ModelError(f"the model's endpoint answered {error.status_code}") from None
+        except (openai.OpenAIError, ValueError) as error:
+            raise ModelError(f"the model's endpoint failed: {type(error).__name__}") from None
+        try:
+            choice = reply.choices[0]
+            text = _THINKING.sub("", choice.message.content or "").strip()
+        except (AttributeError, IndexError, TypeError):
+            raise ModelError("the model's endpoint sent no chat completion") from None
+        if not text or "<think" in text or choice.finish_reason == "length":
+            raise ModelError("the model's reply is empty or unfinished")
+        return clean_text(text)
+
+    def _request(self, messages: list[Any]) -> Any:
+        import openai
+
+        create, options = self._client.chat.completions.create, self._options
+        try:
+            return create(model=self._model, messages=messages, **options)
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            if not options or "temperature" not in str(error):
+                raise
+        self._options = {}  # reasoning models refuse any temperature
+        return create(model=self._model, messages=messages)
+
+    @cached_property
+    def _client(self) -> "OpenAI":
+        from openai import Omit, OpenAI
+
+        # All spelt out, or the client would send the application's own OPENAI_* values here.
+        unset: dict[str, Any] = {"OpenAI-Organization": Omit(), "OpenAI-Project": Omit()}
+        return OpenAI(
+            base_url=self._url,
+            api_key=self._key or "none",
+            default_headers=unset,
+            timeout=self._timeout_seconds,
+            max_retries=0,  # a failed job is retried, at growing intervals
+        )

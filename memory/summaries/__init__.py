@@ -1,0 +1,1 @@
+"""Topics and summaries: what a long conversation is reduced to."""

@@ -1,0 +1,83 @@
+"""Routes for groups' shared state and sessions' tool runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from litestar import Router, get, post
+
+from contextmode.api.edge import path_id
+from contextmode.api.sessions import Opening, existing
+from contextmode.engine import Engine
+from contextmode.memory.agents.blackboard import ToolRun
+from contextmode.memory.agents.groups import GroupEntry, GroupWrite
+from contextmode.tools import NewRun
+
+
+class RunBody(Opening, NewRun):
+    pass
+
+
+@dataclass(frozen=True)
+class Entries:
+    entries: list[GroupEntry]
+
+
+@dataclass(frozen=True)
+class Runs:
+    runs: list[ToolRun]
+
+
+@dataclass(frozen=True)
+class Result:
+    result: Any
+
+
+@get("/", sync_to_thread=True)
+def list_entries(engine: Engine, name: str, key: str | None = None) -> Entries:
+    """The group's entries, or the one with this key."""
+    group = engine.group(path_id(name))
+    return Entries(group.entries() if key is None else list(filter(None, [group.get(key)])))
+
+
+@post("/", status_code=200, sync_to_thread=True)
+def set_entry(engine: Engine, name: str, data: GroupWrite) -> GroupEntry:
+    """Write a key; null removes it."""
+    return engine.group(path_id(name)).set(**dict(data))
+
+
+@post("/", sync_to_thread=True)
+def record_run(engine: Engine, id: str, data: RunBody) -> ToolRun:
+    """Store a tool's result."""
+    fields = {name: getattr(data, name) for name in NewRun.model_fields}
+    return data.open(engine, id).tools.record(**fields)
+
+
+@get("/", sync_to_thread=True)
+def list_runs(
+    engine: Engine,
+    id: str,
+    tool: str | None = None,
+    arguments: str | None = None,
+    task: str | None = None,
+    limit: int = 100,
+) -> Runs:
+    """Runs, newest first. `tool` with `arguments`, as JSON, looks one call up."""
+    return Runs(
+        existing(engine, id).tools.runs(tool=tool, arguments=arguments, task=task, limit=limit)
+    )
+
+
+@get("/{run:str}", sync_to_thread=True)
+def fetch_result(engine: Engine, id: str, run: str) -> Result:
+    """A whole result, which is thereby marked as used."""
+    return Result(existing(engine, id).tools.result(path_id(run)))
+
+
+routers = [
+    Router("/v1/groups/{name:str}", route_handlers=[list_entries, set_entry], tags=["groups"]),
+    Router(
+        "/v1/sessions/{id:str}/tools",
+        route_handlers=[record_run, list_runs, fetch_result],
+        tags=["tools"],
+    ),
+]
