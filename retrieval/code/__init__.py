@@ -1,0 +1,1 @@
+"""What source files define and use, and how a question leads into them."""

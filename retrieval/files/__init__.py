@@ -1,0 +1,1 @@
+"""Files in, passages out: readers, chunking and the walk of a folder."""

@@ -1,0 +1,62 @@
+"""Which reader takes which file. A reader's libraries load when it is first used."""
+
+import re
+from collections.abc import Callable
+from pkgutil import resolve_name
+
+from contextmode.retrieval.code.languages import CODE_SUFFIXES
+from contextmode.retrieval.errors import InvalidInputError, LimitError
+from contextmode.retrieval.files.passages import Parsed
+
+BINARY = {
+    ".pdf": "pdf:read_pdf",
+    ".docx": "office:read_docx",
+    ".pptx": "office:read_pptx",
+    **dict.fromkeys([".xlsx", ".xlsm"], "office:read_xlsx"),
+}
+HTML = dict.fromkeys([".html", ".htm", ".xhtml"], "html:read_html")
+TEXT = {
+    **HTML,
+    **dict.fromkeys([".md", ".markdown", ".mdx"], "markdown:read_markdown"),
+    **dict.fromkeys([".txt", ".text", ".rst", ".adoc", ".log"], "markdown:read_plain"),
+    **dict.fromkeys([".csv", ".tsv"], "records:read_csv"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "records:read_json_lines"),
+    ".json": "records:read_json",
+}
+SUFFIXES = {*BINARY, *TEXT, *CODE_SUFFIXES}
+
+# The fewer the candidates, the less often a short file is taken for another language's.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 gb18030 big5 cp1252".split()
+_SIGNATURES = (b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b")
+
+
+def suffix_of(name: str) -> str:
+    return "." + name.rpartition(".")[2].lower() if "." in name else ""
+
+
+def from_bytes(suffix: str, data: bytes) -> Parsed:
+    if suffix in BINARY:
+        return _reader(BINARY[suffix])(data)
+    import charset_normalizer
+
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if match is None or data.startswith(_SIGNATURES):
+        raise InvalidInputError("it is mislabelled, or in an unknown encoding; save it as UTF-8")
+    return from_text(suffix, str(match))
+
+
+def from_text(suffix: str, text: str) -> Parsed:
+    text = re.sub(r"\r*\n|\r", "\n", text.lstrip("\ufeff"))
+    try:
+        if suffix in CODE_SUFFIXES:
+            from contextmode.retrieval.files.source import read_source
+
+            return read_source(text, suffix)
+        return _reader(TEXT.get(suffix, TEXT[".md"]))(text)
+    except RecursionError as error:
+        raise LimitError("it is nested too deeply") from error
+
+
+def _reader(name: str) -> Callable[[str | bytes], Parsed]:
+    reader: Callable[[str | bytes], Parsed] = resolve_name(f"{__package__}.{name}")
+    return reader
