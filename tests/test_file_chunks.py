@@ -89,6 +89,12 @@ def test_a_second_table_below_a_gap_has_its_own_header():
     assert passages[-1].text.startswith("| City | People |")
 
 
+def test_a_header_may_have_an_empty_corner():
+    rows = "".join(f"town {n},{n}.1,{n}.2\n" for n in range(80))
+    last = parse_text(f",2023,2024\n{rows}", "a.csv").passages[-1]
+    assert last.text.startswith("|  | 2023 | 2024 |\n| town 7")
+
+
 def test_a_very_wide_table_names_each_value():
     rows = [[f"column {n}" for n in range(200)], [f"v{n}" for n in range(200)]]
     last = parse_text("\n".join(map(",".join, rows)), "a.csv").passages[-1]

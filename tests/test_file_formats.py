@@ -132,7 +132,7 @@ def test_an_empty_package_marker_is_no_error(reader):
     assert reader.read("shop/__init__.py", b"").passages == []
 
 
-def padded_docx(megabytes):
+def padded_docx(megabytes, filler):
     buffer = BytesIO()
     with (
         ZipFile(buffer, "w", ZIP_DEFLATED, compresslevel=1) as file,
@@ -140,7 +140,7 @@ def padded_docx(megabytes):
     ):
         member.write(b"<a>")
         for _ in range(megabytes):
-            member.write(b" " * 10**6)
+            member.write(filler * (10**6 // len(filler)))
     return buffer.getvalue()
 
 
@@ -148,7 +148,7 @@ def test_size_limits(reader):
     with pytest.raises(LimitError, match="big.txt: .*100 MB"):
         reader.read("big.txt", bytes(MAX_FILE_BYTES + 1))
     with pytest.raises(LimitError, match="big.docx: it expands past"):
-        reader.read("big.docx", padded_docx(501))
+        reader.read("big.docx", padded_docx(501, b" "))
 
 
 def test_time_limit():
@@ -163,7 +163,7 @@ def test_time_limit():
 def test_the_worker_starts_again_after_the_memory_limit():
     with closing(FileReader(memory_bytes=200_000_000)) as reader:
         with pytest.raises(LimitError, match="big.docx: .*memory"):
-            reader.read("big.docx", padded_docx(250))
+            reader.read("big.docx", padded_docx(20, b"<b/>"))
         assert reader.read("next.pdf", pdf(["Fine"])).passages[0].text == "Fine"
 
 

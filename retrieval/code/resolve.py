@@ -67,6 +67,8 @@ class Resolver:
             return None
         entry = self.imports.get(symbol)
         definition = self.definitions.get(symbol)
+        if definition and definition.kind == "test":  # describe("App") does not define App
+            definition = None
         # A variable beside an import of the same name is the fallback for when that fails.
         if definition and not (entry and entry.module and definition.kind == "variable"):
             return symbol

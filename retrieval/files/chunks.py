@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 
 from semantic_text_splitter import TextSplitter
 
@@ -15,6 +15,7 @@ PASSAGE_TOKENS = 200
 # A paragraph or table up to this size stays whole, and a passage may grow to it to take a scrap.
 WHOLE_TOKENS = PASSAGE_TOKENS * 3 // 2
 SCRAP_TOKENS = PASSAGE_TOKENS // 5
+_LOOKAHEAD_CHARS = 100
 
 # The splitter prefers line ends to sentence ends, and knows no Chinese clause. It is shown a copy
 # of equal length in which wrapped lines are joined and Chinese marks stand one level higher.
@@ -22,6 +23,7 @@ _WRAP = re.compile(r"(?<=[a-z,])\n(?=[A-Za-z])")
 _CHINESE_MARKS = str.maketrans("。！？；，、", "\n\n\n。。。")
 # Closing quotes and footnote marks stay with their sentence.
 _STOP = re.compile(r"([。！？]|\.(?=\[))((?:[”’」』）]|\[\d+\])+)")
+_LINE_ENDS = re.compile(r"\s*\n|\s+\Z")
 _PARAGRAPH = re.compile(r"(?<=\n\n)(?=[^\n])")
 
 
@@ -90,17 +92,22 @@ def _fitted(block: Block) -> Iterator[tuple[Block, int]]:
         )
 
 
-def _split(text: str, tokens: int) -> list[str]:
-    """Pieces of even size. Sizing by characters stays linear where there is no break to find."""
+def _split(text: str, tokens: int) -> Iterator[str]:
+    """At least two pieces of about even size, measured in characters at the text's own density."""
     even = len(text) / math.ceil(tokens / PASSAGE_TOKENS)
+    most = math.ceil(1.25 * even)
+    splitter = TextSplitter((int(0.9 * even), most), trim=False)
     copy = _STOP.sub(r"\2\1", _WRAP.sub(" ", text)).translate(_CHINESE_MARKS)
-    splitter = TextSplitter((int(0.9 * even), math.ceil(1.25 * even)), trim=False)
-    # Line ends, and the marks shown as such, belong to the piece before them.
-    starts = (at + len(part) - len(part.lstrip("\n")) for at, part in splitter.chunk_indices(copy))
-    cuts = sorted({0, *starts, len(text)})
-    if len(cuts) == 2:
-        cuts.insert(1, len(text) // 2)
-    return [text[start:end] for start, end in pairwise(cuts)]
+    start = 0
+    while start < len(text):
+        # The splitter is quadratic on text without breaks, so it sees a window at a time.
+        window = copy[start : start + most + _LOOKAHEAD_CHARS]
+        size = len(window) if len(window) <= most else len(splitter.chunks(window)[0])
+        # Line ends, and the marks shown as such, belong to the piece before them.
+        size += len(ends[0]) if (ends := _LINE_ENDS.match(window, size)) else 0
+        size = size if size < len(text) else most
+        yield text[start : start + size]
+        start += size
 
 
 def _numbered(texts: Iterable[str], line: int) -> Iterator[Block]:

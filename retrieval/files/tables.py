@@ -47,6 +47,8 @@ def header_length(rows: Sequence[Row]) -> int:
     widest = max(row.filled for row in rows[: 4 * _MAX_TITLE_ROWS])
     # A title has one cell, or a label and a value above a table that is much wider.
     names = next((at for at, row in enumerate(top) if row.filled >= min(widest, 3)), 0)
+    if names and rows[names].has_number and rows[names - 1].filled > 1:
+        names -= 1  # its corner cell is empty
     match rows[names + 1 : names + 3]:
         case [units, data] if units.filled and not units.has_number and data.has_number:
             in_brackets = any(cell.startswith(("(", "（", "[")) for cell in units.cells)
