@@ -91,6 +91,12 @@ def test_files_as_people_save_them_read_the_same(reader, text, encoding, delimit
     assert reader.read("A.CSV", saved) == reader.read("a.csv", text.encode())
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+@pytest.mark.parametrize("text", ["退款需要七天。", "龚雪芹", "Refunds take 14 days. 退款"])
+def test_very_short_chinese_files(reader, text, encoding):
+    assert reader.read("a.txt", text.encode(encoding)).passages[0].text == text
+
+
 def test_a_title_above_the_header_travels_with_it(reader):
     rows = "".join(f"bolt {n};{n},5;steel\n" for n in range(80))
     passages = reader.read("a.csv", f"Prices, 2024\n\nPart;Euros;Metal\n{rows}".encode()).passages

@@ -26,7 +26,9 @@ TEXT = {
 SUFFIXES = {*BINARY, *TEXT, *CODE_SUFFIXES}
 
 # The fewer the candidates, the less often a short file is taken for another language's.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 gb18030 big5 cp1252".split()
+_ENCODINGS = "ascii utf_8 utf_16 utf_32 gb18030 cp1252 utf_16_le utf_16_be".split()
+# However the library ranks them, valid UTF-8 is no coincidence, and unmarked UTF-16 often is.
+_RANKS = {"ascii": -1, "utf_8": -1, "utf_16_le": 1, "utf_16_be": 1}
 _SIGNATURES = (b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b")
 
 
@@ -39,7 +41,8 @@ def from_bytes(suffix: str, data: bytes) -> Parsed:
         return _reader(BINARY[suffix])(data)
     import charset_normalizer
 
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5)
+    match = min(matches, key=lambda match: _RANKS.get(match.encoding, 0), default=None)
     if match is None or data.startswith(_SIGNATURES):
         raise InvalidInputError("it is mislabelled, or in an unknown encoding; save it as UTF-8")
     return from_text(suffix, str(match))
