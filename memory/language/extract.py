@@ -8,10 +8,11 @@ from datetime import datetime
 
 from contextmode.memory.language.fields import Fields
 from contextmode.memory.language.grammar import grammar
-from contextmode.memory.language.mentions import IMPLIED, RECENT_VALUES, Mention, Reader, lookalike
+from contextmode.memory.language.mentions import IMPLIED, Mention, Reader, lookalike
 from contextmode.memory.language.rules import narrow
 from contextmode.memory.language.secrets import holds_secret
 from contextmode.memory.language.turn import Turn
+from contextmode.memory.language.withdrawals import withdrawals
 from contextmode.retrieval.errors import InvalidInputError
 from contextmode.retrieval.terms import split_terms
 
@@ -19,6 +20,7 @@ __all__ = ["Statement", "extract", "holds_secret"]
 
 _END_CHARS = 1500  # the middle of a longer turn is pasted matter, not the user's own words
 _CLAUSE_CHARS = 200
+_RECENT_VALUES = 8  # of a field's current values, those that a turn may correct
 _QUESTION_CHARS = 400  # of the assistant's turn, only the end can be what the user answers
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _AFTER_LAST_BREAK = re.compile(r"(?s).*[\n。！？]|.*[.!?](?= )")
@@ -62,11 +64,12 @@ def _ends(text: str) -> str:
 
 
 def _mentions(turn: Turn, current: Mapping[str, Sequence[str]]) -> list[Mention]:
-    found = [
-        mention
-        for rules in turn.grammar.fields
-        for mention in Reader(turn, rules, current.get(rules.key, ())).mentions()
-    ]
+    found = []
+    sole = sum(bool(values) for key, values in current.items() if key != "request") == 1
+    for rules in turn.grammar.fields:
+        held = current.get(rules.key, ())[-_RECENT_VALUES:]
+        given = Reader(turn, rules, held).mentions()
+        found += given + (withdrawals(turn, rules, held, given, sole) if held else [])
     return [one for one in found if not any(_gives_way(one, other) for other in found)]
 
 
@@ -75,7 +78,7 @@ def _gives_way(one: Mention, other: Mention) -> bool:
     if one.key == other.key or not one.said:
         return False
     if one.key == "request":
-        return other.key != "order_id" and one.start <= other.start < one.end
+        return bool(other.said) and other.key != "order_id" and one.start <= other.start < one.end
     return (one.start, one.end) == (other.start, other.end) and one.confidence < other.confidence
 
 
@@ -86,7 +89,9 @@ def _keyed(mention: Mention, turn: Turn, at: datetime, fields: Fields) -> Iterat
         return
     values = [mention.said]
     if spec.strict and spec.choices and not spec.pattern:
-        values = [fields.choice(key, name) or name for name in turn.grammar.choices[key].findall(said)]
+        values = [
+            fields.choice(key, name) or name for name in turn.grammar.choices[key].findall(said)
+        ]
         # Of "email or text", the first is the preferred one.
         values = values if mention.negated or spec.many else values[:1]
     elif key == "allergy":
@@ -146,6 +151,6 @@ def _with_corrections(
 
 
 def _mistaken(value: str, held: Sequence[str], turn: Turn) -> str | None:
-    if not held or not turn.marks("mistake") or turn.marks("addition"):
+    if not held or not turn.corrects or turn.marks("addition"):
         return None
-    return lookalike(value, held[-RECENT_VALUES:]) or held[-1]
+    return lookalike(value, held[-_RECENT_VALUES:]) or held[-1]

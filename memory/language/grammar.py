@@ -17,7 +17,9 @@ class FieldRules:
     noun: Pattern
     cue: Pattern
     cue_after: Pattern
-    denied_after: Pattern
+    ended: Pattern
+    piece: Pattern
+    updates: Pattern
     asks: Pattern
     states: Pattern
     denies: Pattern
@@ -36,6 +38,7 @@ class Grammar:
     dates: list[tuple[Pattern, str]]
 
 
+_LETTERS_AND_DIGITS = r"(?=.*[a-z]).*\d.*"  # unlike a year or a price, it is seldom anything else
 _Parts = defaultdict[str, list[str]]
 
 
@@ -60,26 +63,33 @@ def grammar(fields: Fields, languages: tuple[str, ...]) -> Grammar:
             lasting[topic].append(rules["start"] + expand(source, words))
         dates += [(compiled([said]), meant) for said, meant in rules["dates"].items()]
         for key, spec in fields.items():
-            table = rules.get(key) if key in load("fields") else rules["declared"]
-            if table is rules["declared"] and not (spec.pattern or spec.choices):
-                table = table | rules["declared_text"]
+            table = rules.get(key, {})
+            if key not in load("fields"):
+                kind = "choices" if spec.choices else "pattern" if spec.pattern else "text"
+                table = rules["declared"] | rules.get(f"declared_{kind}", {})
             named = words | {"cue": literals([key.replace("_", " "), *spec.cues])}
-            for part, source in (table or {}).items():
-                start = rules["start"] if part in ("states", "denies") else ""
+            for part, source in table.items():
+                start = rules["start"] if part in ("states", "updates", "denies") else ""
                 parts[key][part].append(start + expand(source, named))
     for key, spec in fields.items():
         own = parts[key]
         if spec.cues:
             own["cue"].append(literals(spec.cues))
         if spec.pattern:
-            own["shape"] = own["telling"] = [shape_of(spec.pattern)]
-            own["evident"] = [] if spec.cues else [r"(?=.*[a-z]).*\d.*"]
+            own["shape"] = [shape_of(spec.pattern)]
+            own["telling" if spec.cues else "evident"].append(_LETTERS_AND_DIGITS)
         if spec.choices and key not in load("fields"):
             own["shape"] = [*own["shape"], choices[key]]
+    for name in ("filler", "link"):  # runs of these, in any mix of languages
+        marks[name] = [f"(?:{'|'.join(marks[name])}){{0,24}}+"]
     return Grammar(
         marks={name: compiled(patterns) for name, patterns in marks.items()},
         fields=[
-            FieldRules(key, fields.spec(key).many, *(compiled(own[part]) for part in FieldRules.__slots__[2:]))
+            FieldRules(
+                key,
+                fields.spec(key).many,
+                *(compiled(own[part]) for part in FieldRules.__slots__[2:]),
+            )
             for key, own in parts.items()
             if own
         ],

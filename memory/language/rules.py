@@ -20,7 +20,8 @@ NOTHING = re.compile(r"\A(?!)")  # anchored, so that a search fails at once
 _WORD = re.compile(r"\{([a-z_]+)\}")
 _GROUP = re.compile(r"(?<!\\)\((?!\?)")
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
-    ord(wide): ord(plain) for wide, plain in zip("’‘“”‑–\u3000\xa0\t\r", "''\"\"--    ", strict=True)
+    ord(wide): ord(plain)
+    for wide, plain in zip("’‘“”‑–\u3000\xa0\t\r", "''\"\"--    ", strict=True)
 }
 
 

@@ -7,10 +7,12 @@ from functools import cached_property
 
 from contextmode.memory.language.grammar import Grammar
 from contextmode.memory.language.numerals import with_digits
-from contextmode.memory.language.rules import narrow
+from contextmode.memory.language.rules import compiled, literals, narrow
 from contextmode.memory.language.secrets import secret_spans
 
 Span = tuple[int, int]
+
+REACH_CHARS = 80  # how far a word such as "not" or "order" bears on a value
 
 
 class Turn:
@@ -29,9 +31,23 @@ class Turn:
         sentences = re.split(r"(?<=[.!?] )|(?<=[。\n])", self.previous)
         return [one for one in sentences if self.grammar.marks["asking"].search(one)]
 
+    @cached_property
+    def corrects(self) -> bool:
+        """Whether the user mends a slip, or answers that the assistant found no such thing."""
+        return bool(self.marks("mistake") or self.grammar.marks["unfound"].search(self.previous))
+
+    def was_echoed(self, value: str) -> bool:
+        """Whether the assistant has just used the value, or its first word, as with a name."""
+        return any(_places(word, self.previous) for word in value.split()[:1])
+
+    def find(self, value: str) -> list[Span]:
+        return _places(value, self.text)
+
     def marks(self, name: str) -> list[Span]:
         if name not in self._found:
-            self._found[name] = [mark.span() for mark in self.grammar.marks[name].finditer(self.text)]
+            self._found[name] = [
+                mark.span() for mark in self.grammar.marks[name].finditer(self.text)
+            ]
         return self._found[name]
 
     def has(self, name: str, start: int, end: int) -> bool:
@@ -47,16 +63,28 @@ class Turn:
         return [self.clause(at) for at in (0, *(end for _, end in self._clause_ends))]
 
     def asserts(self, start: int, end: int) -> bool:
-        """Whether the words are meant as true of the user, and safe to keep."""
+        """Whether the words are meant as true, and of the user."""
+        after = self.text[end : self.sentence(end)[1]]
+        return self.is_own(start, end) and not self.grammar.marks["anothers_after"].match(after)
+
+    def is_own(self, start: int, end: int) -> bool:
+        """Not supposed, quoted, secret, or in a part of the sentence that is about another."""
         sentence, clause = self.sentence(start)[0], self.clause(start)[0]
         scopes = {"task": 0, "supposed": sentence, "hedged": clause}
         hidden = (*self._secrets, *self.marks("quoted"))
         return not (
-            any(since <= at <= start for name, since in scopes.items() for at, _ in self.marks(name))
+            any(
+                since <= at <= start for name, since in scopes.items() for at, _ in self.marks(name)
+            )
             or any(first < end and start < last for first, last in hidden)
             or self._is_anothers(sentence, start)
-            or self.has("anothers_after", end, self.sentence(end)[1])
         )
+
+    def is_denied(self, start: int, end: int) -> bool:
+        """Whether the words around a value say that it is wrong or outdated."""
+        first = max(self.clause(start)[0], start - REACH_CHARS)
+        after = self.grammar.marks["denied_after"].match(self.text, end)
+        return after is not None or self.has("denied_before", first, start)
 
     def is_question(self, at: int) -> bool:
         start, end = self.clause(at)
@@ -98,3 +126,9 @@ class Turn:
     @cached_property
     def _secrets(self) -> list[Span]:
         return secret_spans(self.text)
+
+
+def _places(value: str, text: str) -> list[Span]:
+    if not value or narrow(value).lower() not in text.lower():  # spares compiling a pattern
+        return []
+    return [found.span() for found in compiled([literals([value])]).finditer(text)]

@@ -1,0 +1,225 @@
+from datetime import UTC, date, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from contextmode.memory.language.extract import extract, holds_secret
+from contextmode.memory.language.fields import Fields, FieldSpec
+
+AT = datetime(2022, 3, 10, 9, tzinfo=UTC)
+BUILT_IN = Fields({})
+DECLARED = Fields(
+    {
+        "plan": FieldSpec(choices={"pro": {"en": ["professional"], "zh": ["专业版"]}, "lite": []}),
+        "locker": FieldSpec(pattern=r"^\d{4}$", cues={"zh": ["柜号"]}),
+        "badge": FieldSpec(pattern=r"BG-(\d{5})"),
+        "shoe_size": FieldSpec(cues=["鞋码"]),
+        "order_id": FieldSpec(pattern=r"[A-Z]{3}/\d{2}"),
+    }
+)
+
+
+def said(text):
+    return extract(text, AT, None, {}, BUILT_IN)
+
+
+def values_after(dialogue, fields=BUILT_IN):
+    """The current values after turns written as "user | assistant | user"."""
+    turns = ["", *dialogue.split(" | ")]
+    current = {}
+    for previous, text in zip(turns[::2], turns[1::2], strict=True):
+        for one in extract(text, AT, previous, current, fields):
+            if one.key:
+                normal = fields.normal(one.key, one.value)
+                rest = [v for v in current.get(one.key, []) if fields.normal(one.key, v) != normal]
+                kept = rest if one.value and (one.negated or fields.spec(one.key).many) else []
+                current[one.key] = kept if one.negated else [*kept, one.value]
+    return "; ".join(f"{key}={value}" for key in current for value in current[key])
+
+
+def cases(table):
+    rows = (line.split("=>") for line in table.strip().splitlines())
+    return [(dialogue.strip(), expected.strip()) for dialogue, expected in rows]
+
+
+STATED = """
+    I'm Dana Okoro and I live in Oslo => name=Dana Okoro; city=Oslo
+    Reach me on +44 7700 900321 or at jo@example.com => phone=+44 7700 900321; email=jo@example.com
+    Ship it to 14 Birch Road, Apt 3, Salem => address=14 Birch Road, Apt 3, Salem
+    Where are orders QT-3001 and QT-3002? => order_id=QT-3001; order_id=QT-3002
+    I'm a silver member, how do I get to gold? => membership=silver
+    I'm allergic to kiwi and tree nuts => allergy=kiwi; allergy=tree nuts
+    If anything changes, text me. => contact_channel=sms
+    The lamp flickers. I'd like a refund. => request=I'd like a refund
+    我叫周晓彤，手机１３７００００１２３４ => name=周晓彤; phone=１３７００００１２３４
+    我老家在长沙，现在住武汉 => city=武汉
+    地址是杭州市西湖区文三路90号3幢201 => address=杭州市西湖区文三路90号3幢201
+    我是钻石会员，我要退货 => membership=钻石; request=我要退货
+"""
+ANSWERED = """
+    hi | May I have your name? | Li Wei, thanks => name=Li Wei
+    hi | May I have your name? | why do you need that =>
+    hi | Any allergies? | yeah, dairy and soy => allergy=dairy; allergy=soy
+    hi | Any allergies? | none that I know of =>
+    hi | What is the order number? | 5520913 => order_id=5520913
+    hi | How many screws? | 5520913 =>
+    hi | Do you prefer email or text? | the second one => contact_channel=sms
+    hi | You're in Chicago, right? | nope, Milwaukee => city=Milwaukee
+    hi | I have you down in Chicago. | ok =>
+    你好 | 请问怎么称呼？ | 免贵姓陈，陈静 => name=陈静
+    你好 | 请问有什么过敏的吗 | 没有 =>
+"""
+CHANGED = """
+    I live in Leeds | Noted. | I moved to Graz => city=Graz
+    I live in Perth | Noted. | I left Perth last year =>
+    order ZX-2001 | Noted. | I gave you the wrong number, ZX-2010 => order_id=ZX-2010
+    order #55120 | I can't find it. | oh it's 55210 => order_id=55210
+    It's order 77120, not 77210 => order_id=77120
+    I'm allergic to figs, sorry, I mean dates => allergy=dates
+    I'm allergic to nuts and eggs | Noted. | I'm not allergic to nuts after all => allergy=eggs
+    I prefer texts | Noted. | no more texts =>
+    my cell is 415-555-0188 | Noted. | typo, the last digit is 7 =>
+    I live at 8 Mill Lane | Noted. | please wipe my address from your system =>
+    I want a refund | On it. | never mind =>
+    我叫王小明 | 好的王小明 | 打错了，是王晓明 => name=王晓明
+    我对海鲜和芒果过敏 | 好的 | 复查了，芒果其实不过敏 => allergy=海鲜
+    有事发短信给我 | 好 | 短信太多了，以后改邮件吧 => contact_channel=email
+    邮箱a1@example.com，手机13800001111 | 好 | 手机号别存了 => email=a1@example.com
+"""
+UNCHANGED = """
+    I live in Leeds | Noted. | the parcel was moved to Derby => city=Leeds
+    I live in Leeds | Noted. | my brother moved to Derby => city=Leeds
+    I live at 8 Mill Lane | Noted. | can you drop it at my address => address=8 Mill Lane
+    order ZX-2001 | Noted. | remove the socks from order ZX-2001 => order_id=ZX-2001
+    order ZX-2001 | Noted. | wrong size in order ZX-2044 => order_id=ZX-2001; order_id=ZX-2044
+    My name is Ines | Thanks, Ines. | scratch that, the blue one => name=Ines
+    I'm a silver member | Noted. | I'd love to upgrade to gold => membership=silver
+    我住在成都 | 好 | 包裹现在在西安 => city=成都
+"""
+NOT_THE_USERS = """
+    It's a gift, send it to my aunt at 5 Rose Lane, Leeds =>
+    If I were a platinum member, would shipping be free? =>
+    My doctor thinks I'm allergic to penicillin =>
+    The letter said "I am Ruth Cole, call me on 202-555-0111" =>
+    Translate to French: my name is Paul =>
+    The tracking number for my order is 9400111899223 =>
+    I'm Furious about this =>
+    我女儿对鸡蛋过敏 =>
+    要是我搬到成都，运费多少 =>
+    我是金卡会员吗 =>
+    我叫了外卖还没到 =>
+"""
+
+
+@pytest.mark.parametrize(
+    ("dialogue", "expected"),
+    cases(STATED) + cases(ANSWERED) + cases(CHANGED) + cases(UNCHANGED) + cases(NOT_THE_USERS),
+)
+def test_the_current_values_after_a_dialogue(dialogue, expected):
+    assert values_after(dialogue) == expected
+
+
+@pytest.mark.parametrize(
+    ("dialogue", "expected"),
+    cases("""
+        My plan is Professional => plan=pro
+        我用的是专业版 => plan=pro
+        hi | Which plan do you have? | lite => plan=lite
+        The pro version looks nice =>
+        my locker is 5821, and I was born in 1990 => locker=5821
+        柜号是5821 => locker=5821
+        I have 1200 stamps =>
+        I'm on pro => plan=pro
+        I lost BG-20417 on the bus => badge=BG-20417
+        my shoe size is 42.5, I think => shoe_size=42.5
+        我的鞋码是42 => shoe_size=42
+        order KLM/07 and order 123456 => order_id=KLM/07
+    """),
+)
+def test_declared_fields(dialogue, expected):
+    assert values_after(dialogue, DECLARED) == expected
+
+
+def test_a_refusal_is_a_negated_choice():
+    [refusal] = said("No texts, please.")
+    assert (refusal.key, refusal.value, refusal.negated) == ("contact_channel", "sms", True)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("I love olives", "I can't stand olives now"),
+        ("I'm vegan", "I'm no longer vegan"),
+        ("I work at Acme", "I started at the bakery yesterday"),
+        ("我喜欢吃香菜", "我现在不喜欢香菜了"),
+    ],
+)
+def test_a_change_of_mind_has_the_same_topic(earlier, later):
+    [first], [second] = said(earlier), said(later)
+    assert (first.key, first.value, second.value) == (None, earlier, later)
+    assert first.topic == second.topic is not None
+
+
+def test_unrelated_statements_replace_nothing():
+    found = said("I work at Acme. I speak Dutch. My sister works at Globex. I also speak Thai.")
+    assert [(one.value, one.topic) for one in found] == [
+        ("I work at Acme", "job"),
+        ("I speak Dutch", None),
+        ("I also speak Thai", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [
+        ("I started at the bakery yesterday", date(2022, 3, 9)),
+        ("Two weeks ago, I moved to Graz", date(2022, 2, 24)),
+        ("I moved to Graz in November", date(2021, 11, 1)),
+        ("我昨天搬到了苏州", date(2022, 3, 9)),
+        ("我三个月前搬到了苏州", date(2021, 12, 1)),
+    ],
+)
+def test_dates_count_from_the_turn(text, day):
+    [statement] = said(text)
+    assert statement.since.date() == day
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "my order is 4111111111111111",
+        "call me on 3782 822463 10005",
+        "I want to change my password to hunter2",
+        "I always use PIN 4821",
+        "帮我修改密码为abc12345",
+    ],
+)
+def test_secrets_are_never_extracted(text):
+    assert holds_secret(text)
+    assert said(text) == []
+
+
+@pytest.mark.parametrize(
+    "text", ["I forgot my password", "+86 138 0000 1111", "密码忘了", "order 20250101123456"]
+)
+def test_talk_of_a_secret_is_none(text):
+    assert not holds_secret(text)
+
+
+def test_both_ends_of_a_huge_turn_are_read():
+    found = said("My name is Ines. " + "log line\n" * 100_000 + "I live in Porto.")
+    assert [one.value for one in found] == ["Ines", "Porto"]
+
+
+PIECES = [
+    *"my name is|I live in|order|not|AB-1234|Graz|sorry|yesterday|过敏|短信|. ".split("|"),
+    *'我对，?\n"İß (',
+]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map(" ".join))
+def test_values_are_the_users_own_words(text):
+    for one in extract(text, AT, "Your name?", {"order_id": ["AB-1243"]}, BUILT_IN):
+        assert one.value in text or one.negated or one.key == "contact_channel"
