@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 
 class Sized(Protocol):
@@ -18,33 +18,32 @@ Value = TypeVar("Value", bound=Sized)
 
 
 @dataclass(slots=True)
-class _Held(Generic[Value]):
-    value: Value
+class _Held:
+    value: Any
     lock: threading.Lock = field(default_factory=threading.Lock)
     nbytes: int = 0
     used: float = 0.0
 
 
-class Cache(Generic[Value]):
+class Cache:
     """Values start empty and fill themselves from SQL, so any of them may go at any time."""
 
-    def __init__(self, make: Callable[[], Value], max_bytes: int, idle_seconds: float) -> None:
+    def __init__(self, max_bytes: int, idle_seconds: float) -> None:
         self.nbytes = 0
-        self._make = make
         self._max_bytes = max_bytes
         self._idle_seconds = idle_seconds
-        self._held: OrderedDict[int, _Held[Value]] = OrderedDict()
+        self._held: OrderedDict[int, _Held] = OrderedDict()
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._held)
 
     @contextmanager
-    def using(self, key: int) -> Iterator[Value]:
+    def using(self, key: int, make: Callable[[], Value]) -> Iterator[Value]:
         """The key's value, for one thread at a time."""
         with self._lock:
             if key not in self._held:
-                self._held[key] = _Held(self._make())
+                self._held[key] = _Held(make())
             self._held.move_to_end(key)
             held = self._held[key]
             held.used = time.monotonic()

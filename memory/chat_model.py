@@ -1,14 +1,19 @@
 """The optional language model, at any OpenAI-compatible endpoint."""
 
+import json
 import re
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
 
 from contextmode.memory.errors import ModelError
 from contextmode.memory.validation import clean_text
 
 if TYPE_CHECKING:
     from openai import OpenAI
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 _TEMPERATURE = 0.2
 # Some servers send a model's thinking inline, and some templates supply the opening tag themselves.
@@ -41,6 +46,16 @@ class ChatModel:
         if not text or "<think" in text or choice.finish_reason == "length":
             raise ModelError("the model's reply is empty or unfinished")
         return clean_text(text)
+
+    def complete_json(self, instructions: str, data: str, shape: type[Shape]) -> Shape:
+        """A reply of that shape. Models like to put a fence or a sentence around their JSON."""
+        text = self.complete(
+            [{"role": "system", "content": instructions}, {"role": "user", "content": data}]
+        )
+        try:
+            return shape.model_validate(json.loads(text[text.index("{") : text.rindex("}") + 1]))
+        except (ValueError, RecursionError):
+            raise ModelError("the model's reply is not the JSON that was asked for") from None
 
     def _request(self, messages: list[Any]) -> Any:
         import openai

@@ -5,7 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    case,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from contextmode.memory.storage.database import AnyRow, Database
 from contextmode.memory.storage.tables import jobs
@@ -16,7 +26,7 @@ logger = logging.getLogger(__name__)
 # Brings a subject up to date, or part of the way. It returns when to run again, or None if done.
 Handler = Callable[[int], float | None]
 
-SOON_SECONDS = 2.0  # `settle` does not wait out a delay as short as this
+_DELAY_SECONDS = 2.0
 _GATHER_SECONDS = 0.1  # lets a burst of writes become one run
 _POLL_SECONDS = 2.0
 _MAX_BACKOFF_SECONDS = 3600
@@ -25,7 +35,11 @@ _SOONER = (jobs.c.due > bindparam("wanted")) & (jobs.c.failures == 0)
 _RENEW = (
     update(jobs)
     .where(jobs.c.kind == bindparam("of_kind"), jobs.c.subject == bindparam("of_subject"))
-    .values(version=jobs.c.version + 1, due=case((_SOONER, bindparam("wanted")), else_=jobs.c.due))
+    .values(
+        version=jobs.c.version + 1,
+        requested=True,
+        due=case((_SOONER, bindparam("wanted")), else_=jobs.c.due),
+    )
 )
 _INSERT = insert(jobs)
 _DUE = select(jobs).where(jobs.c.kind == bindparam("kind"), jobs.c.due <= bindparam("now"))
@@ -33,9 +47,14 @@ _DUE_ON = _DUE.where(jobs.c.subject == bindparam("subject"))
 _LONGEST_DUE = _DUE.order_by(jobs.c.due).limit(1)
 
 
-def request(connection: Connection, tenant: str, kind: str, subject: int, delay: float = 0) -> None:
-    """Record work in the caller's transaction. `Workers.wake` after the commit starts it sooner."""
-    due = time.time() + delay
+def request(
+    connection: Connection, tenant: str, kind: str, subject: int, delayed: bool = False
+) -> None:
+    """Record work in the caller's transaction. `Workers.wake` after the commit starts it sooner.
+
+    `delayed` work waits a moment for more to gather, unless somebody settles.
+    """
+    due = time.time() + _DELAY_SECONDS * delayed
     if not connection.execute(
         _RENEW, {"of_kind": kind, "of_subject": subject, "wanted": due}
     ).rowcount:
@@ -68,18 +87,22 @@ class Workers:
 
     def settle(self) -> None:
         """Wait until every job is done, or has been tried once more and failed."""
-        waiting = (jobs.c.failures > 0) | (jobs.c.due < time.time() + SOON_SECONDS)
-        with self._database.writing() as connection:
-            connection.execute(update(jobs).where(waiting).values(due=0))
+        self._make_due(jobs.c.failures > 0)
         runs = -1
+        # Again and again, as one kind of job makes work for another.
         while runs != (runs := sum(lane.runs for lane in self._lanes.values())):
-            for lane in self._lanes.values():  # again and again, as one kind makes work for another
+            self._make_due((jobs.c.failures == 0) & jobs.c.requested)
+            for lane in self._lanes.values():
                 lane.drain()
+
+    def _make_due(self, which: ColumnElement[bool]) -> None:
+        with self._database.writing() as connection:
+            connection.execute(update(jobs).where(which, jobs.c.due > time.time()).values(due=0))
 
     def counts(self) -> tuple[int, int]:
         """How many jobs are waiting their turn, and how many failed when last tried."""
         ours = select(func.count()).where(jobs.c.kind.in_(self._lanes))
-        waiting = ours.where(jobs.c.failures == 0, jobs.c.due < time.time() + SOON_SECONDS)
+        waiting = ours.where(jobs.c.failures == 0, jobs.c.requested | (jobs.c.due <= time.time()))
         with self._database.reading() as connection:
             failed = connection.scalar(ours.where(jobs.c.failures > 0))
             return connection.scalar(waiting) or 0, failed or 0
@@ -171,7 +194,11 @@ class _Lane:
             if again is None:
                 outcome = connection.execute(delete(jobs).where(*unchanged))
             else:
-                later = update(jobs).where(*unchanged).values(due=again, failures=0, error=None)
+                later = (
+                    update(jobs)
+                    .where(*unchanged)
+                    .values(due=again, failures=0, error=None, requested=False)
+                )
                 outcome = connection.execute(later)
             if not outcome.rowcount:  # asked for again meanwhile: to the back of the queue
                 connection.execute(update(jobs).where(this).values(due=time.time(), failures=0))

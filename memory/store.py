@@ -1,19 +1,26 @@
 """An open data folder: its parts, started in order and closed in reverse."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from contextmode.memory.cache import Cache
 from contextmode.memory.chat_model import ChatModel
+from contextmode.memory.documents.finder import Finder
+from contextmode.memory.facts.clashes import Clashes
+from contextmode.memory.facts.credibility import Rank, Reputations
+from contextmode.memory.facts.extractor import READ_JOB, Extractor
+from contextmode.memory.facts.model_reader import ModelReader
+from contextmode.memory.facts.standing import Judge
 from contextmode.memory.jobs import Handler, Workers
+from contextmode.memory.language.fields import Fields
 from contextmode.memory.recall.entries import INDEX_JOB
 from contextmode.memory.recall.indexer import Indexer, schedule_rebuild
+from contextmode.memory.recall.indexes import Indexes
 from contextmode.memory.recall.recaller import Recaller
-from contextmode.memory.recall.scope_index import ScopeIndex
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState, request_digests
-from contextmode.memory.sessions.window import Window
 from contextmode.memory.storage.database import Database, get_setting, put_setting
 from contextmode.memory.storage.folder import DataFolder
 from contextmode.memory.summaries.digester import REWRITE_JOB, Digester
@@ -22,6 +29,7 @@ from contextmode.memory.summaries.rewriter import Rewriter
 from contextmode.retrieval.chroma import ChromaIndex
 from contextmode.retrieval.encoder.loader import Encoder
 from contextmode.retrieval.errors import UnavailableError
+from contextmode.retrieval.files.reader import FileReader
 
 _MODEL = "model"
 # Present only while the store is closed: the state in which a clean shutdown left Chroma's files.
@@ -38,6 +46,8 @@ class StoreOptions:
     cache_idle_seconds: float
     exact_limit: int
     chat_model: ChatModel | None
+    fields: Fields
+    ranks: Mapping[str, Rank]
 
 
 class Store:
@@ -56,12 +66,23 @@ class Store:
 
             window_bytes = int(options.cache_bytes * _WINDOW_SHARE)
             idle = options.cache_idle_seconds
-            self.windows = Cache(Window, window_bytes, idle)
-            self.scopes = Cache(ScopeIndex, options.cache_bytes - window_bytes, idle)
-            self.recaller = Recaller(self.database, self._chroma, self.scopes, self._hurry)
+            self.windows = Cache(window_bytes, idle)
+            self.scopes = Cache(options.cache_bytes - window_bytes, idle)
+            indexes = Indexes(self.database, self._chroma, self.scopes, self._hurry)
+            self.recaller = Recaller(indexes, self.judge)
+            self.finder = Finder(indexes)
+            self.reader = FileReader()
+            parts.callback(self.reader.close)
+            self.fields = options.fields
+            self.reputations = Reputations(self.database, options.ranks)
             self.model = options.chat_model
+            self.clashes = Clashes(self.model)
+            parts.callback(self.clashes.close)
             has_model = self.model is not None
-            self.digester = Digester(self.database, self.encoder, rules_of, has_model, self._evict)
+            extractor = Extractor(self.database, self.judge, has_model)
+            self.digester = Digester(
+                self.database, self.encoder, extractor, rules_of, has_model, self._evict
+            )
             self.workers = Workers(self.database, self._handlers(options, rules_of))
             self.workers.start()
             parts.callback(self._stop_work)
@@ -72,6 +93,10 @@ class Store:
         with suppress(UnavailableError):  # prompts report it as degraded
             self.encoder.wait()
         self.workers.settle()
+        self.clashes.settle()
+
+    def judge(self, tenant: str) -> Judge:
+        return Judge(self.fields, self.reputations.of(tenant))
 
     def degraded(self) -> list[str]:
         faults = {"encoder": not self.encoder.ready, "vector_index": self._chroma.failing}
@@ -88,6 +113,7 @@ class Store:
         handlers: dict[str, Handler] = {INDEX_JOB: indexer.step, DIGEST_JOB: self.digester.step}
         if self.model:
             handlers[REWRITE_JOB] = Rewriter(database, self.model, rules_of).step
+            handlers[READ_JOB] = ModelReader(database, self.model, self.judge).step
         return handlers
 
     def _hurry(self, scope_id: int) -> None:

@@ -1,12 +1,16 @@
 """Check and clean input once, at the edge."""
 
+import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from contextmode.retrieval.errors import InvalidInputError, LimitError
@@ -14,6 +18,7 @@ from contextmode.retrieval.errors import InvalidInputError, LimitError
 MAX_TEXT_BYTES = 1024 * 1024
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
 MAX_ID_CHARS = 256
+MAX_PATH_CHARS = 2048
 MAX_NESTING = 32
 MAX_PAGE = 1000
 
@@ -48,28 +53,25 @@ def clean_json(value: object, depth: int = 0) -> Any:
     raise ValueError(f"a {type(value).__name__} is not a JSON value")
 
 
-def check_size(text: str) -> str:
-    if (
-        len(text) > MAX_TEXT_BYTES // 4
-        and len(text[: MAX_TEXT_BYTES + 1].encode()) > MAX_TEXT_BYTES
-    ):
-        raise LimitError(f"is over the limit of 1 MB ({MAX_TEXT_BYTES:,} bytes) of text")
+def check_size(text: str, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    if len(text) > max_bytes // 4 and len(text[: max_bytes + 1].encode()) > max_bytes:
+        raise LimitError(f"is over the limit of {max_bytes >> 20} MB ({max_bytes:,} bytes) of text")
     return text
 
 
-def _text(value: object) -> str:
+def _text(value: object, max_bytes: int = MAX_TEXT_BYTES) -> str:
     if not isinstance(value, str):
         raise ValueError(f"must be text, not {type(value).__name__}")
-    return check_size(clean_text(value))
+    return check_size(clean_text(value), max_bytes)
 
 
-def _id(value: object) -> str:
+def _id(value: object, max_chars: int = MAX_ID_CHARS) -> str:
     if value is None:
         raise ValueError("is required")
     if not isinstance(value, str):
         raise ValueError(f"must be text, not {type(value).__name__}")
-    if not 0 < len(value) <= MAX_ID_CHARS:
-        raise ValueError(f"must have 1 to {MAX_ID_CHARS} characters")
+    if not 0 < len(value) <= max_chars:
+        raise ValueError(f"must have 1 to {max_chars} characters")
     if _UNSTORABLE.search(value):  # replacing these would make two ids one
         raise ValueError("must not hold a NUL or half a surrogate pair")
     return value
@@ -80,6 +82,18 @@ def checked_id(field: str, value: object) -> str:
         return _id(value)
     except ValueError as error:
         raise InvalidInputError(f"{field}: {error}") from None
+
+
+def checked_path(field: str, value: object) -> Path:
+    """Absolute, but with its links as they were given."""
+    if not isinstance(value, str | PathLike) or "\0" in str(value):
+        raise InvalidInputError(f"{field}: {value!r:.80} is not a path")
+    return Path(os.path.abspath(os.path.expanduser(value)))  # noqa: PTH100, PTH111
+
+
+def _within_size(metadata: dict[str, Any]) -> dict[str, Any]:
+    check_size(json.dumps(metadata, ensure_ascii=False))
+    return metadata
 
 
 def _time(value: object) -> datetime:
@@ -93,11 +107,14 @@ def _time(value: object) -> datetime:
     raise ValueError(f"{value!r:.60} is not a datetime or ISO 8601 text such as 2025-03-01T09:30Z")
 
 
-Text = Annotated[str, BeforeValidator(_text)]
-Id = Annotated[str, BeforeValidator(_id)]
+Text = Annotated[str, BeforeValidator(lambda value: _text(value))]
+LongText = Annotated[str, BeforeValidator(lambda value: _text(value, MAX_REQUEST_BYTES))]
+Id = Annotated[str, BeforeValidator(lambda value: _id(value))]
+LongId = Annotated[str, BeforeValidator(lambda value: _id(value, MAX_PATH_CHARS))]
 Time = Annotated[datetime, BeforeValidator(_time)]
 Json = Annotated[Any, BeforeValidator(lambda value: clean_json(value))]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda value: clean_json(value))]
+Metadata = Annotated[JsonObject, AfterValidator(_within_size)]
 Count = Annotated[int, Field(ge=0, le=100_000_000)]
 PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 

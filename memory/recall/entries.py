@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
 
 from contextmode.memory import jobs
-from contextmode.memory.storage.tables import entries, scopes, stale_vectors, vectors
+from contextmode.memory.storage.tables import claims, entries, scopes, stale_vectors, vectors
 from contextmode.retrieval.terms import date_terms, split_terms, term_ids
 
 INDEX_JOB = "index"
 
-ScopeKind = Literal["user", "session"]
+ScopeKind = Literal["user", "session", "collection", "private", "subjects"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BRIEF_BYTES = 12
@@ -30,6 +30,7 @@ class Scope(NamedTuple):
     rebuild_seq: int
     epoch: int
     large: bool
+    claims: int
 
 
 @dataclass(slots=True, eq=False)
@@ -48,6 +49,8 @@ class Entry:
     pinned: bool = False
     task: str | None = None
     standing: bool = False
+    document: str | None = None
+    place: str | None = None
     seq: int = 0
     # For whoever shows the entry, to keep its rendering for as long as the entry is cached.
     shown: Any = field(default=None, repr=False)
@@ -109,23 +112,41 @@ def ensure_scope(connection: Connection, tenant: str, kind: ScopeKind, name: str
 
 def entry_row(entry: Entry) -> dict[str, Any]:
     """The entry with its terms. Splitting them takes time, so it is done before the transaction."""
-    terms = term_ids([*split_terms(entry.text), *date_terms(entry.time)])
+    terms = term_ids([*split_terms(entry.text), *_context_terms(entry)])
     return {name: getattr(entry, name) for name in _ENTRY_FIELDS} | {"terms": terms.tobytes()}
+
+
+def _context_terms(entry: Entry) -> list[str]:
+    """A passage is also found by its title and heading, and anything else by its date."""
+    return split_terms(entry.speaker or "") if entry.kind == "passage" else date_terms(entry.time)
 
 
 def add_entries(connection: Connection, scope: Scope, rows: Sequence[dict[str, Any]]) -> None:
     if rows:
-        before = _make_room(connection, scope, len(rows))
+        before = advance(connection, scope, len(rows))
         place = {"tenant": scope.tenant, "scope_id": scope.id}
         numbered = [row | place | {"seq": seq} for seq, row in enumerate(rows, before + 1)]
         connection.execute(_INSERT, numbered)
 
 
+def outdate_caches(connection: Connection, scope: Scope) -> None:
+    """For a change that is no addition: whoever holds the scope loads it anew."""
+    connection.execute(
+        update(scopes).where(scopes.c.id == scope.id).values(epoch=scopes.c.epoch + 1)
+    )
+
+
 def merge_scope(connection: Connection, source: Scope, target: Scope) -> None:
     """Move all entries to the end of `target`. Their vectors follow from SQL's copy."""
-    before = _make_room(connection, target, source.seq)
+    before = advance(connection, target, source.seq)
     moved = update(entries).where(entries.c.scope_id == source.id)
     connection.execute(moved.values(scope_id=target.id, seq=entries.c.seq + before))
+    if source.claims:  # they are older than the target's, so its cache cannot just catch up
+        connection.execute(
+            update(claims).where(claims.c.scope_id == source.id).values(scope_id=target.id)
+        )
+        grown = {"claims": scopes.c.claims + source.claims, "epoch": scopes.c.epoch + 1}
+        connection.execute(update(scopes).where(scopes.c.id == target.id).values(grown))
     connection.execute(delete(scopes).where(scopes.c.id == source.id))
 
 
@@ -138,9 +159,7 @@ def remove_entries(connection: Connection, scope: Scope, *which: ColumnElement[b
     columns = ["tenant", "scope_id", "seq", "pieces"]
     connection.execute(insert(stale_vectors).from_select(columns, held.where(*chosen)))
     if connection.execute(delete(entries).where(*chosen)).rowcount:
-        connection.execute(
-            update(scopes).where(scopes.c.id == scope.id).values(epoch=scopes.c.epoch + 1)
-        )
+        outdate_caches(connection, scope)
         jobs.request(connection, scope.tenant, INDEX_JOB, scope.id)
 
 
@@ -150,7 +169,8 @@ def entries_after(connection: Connection, scope: Scope, seq: int) -> list[tuple[
     return [(Entry(*row[1:]), row[0]) for row in rows.all()]
 
 
-def _make_room(connection: Connection, scope: Scope, added: int) -> int:
+def advance(connection: Connection, scope: Scope, added: int) -> int:
+    """Number this many more entries, and return the last number before them."""
     seq: int = connection.execute(_ADVANCE, {"scope": scope.id, "added": added}).scalar_one()
     jobs.request(connection, scope.tenant, INDEX_JOB, scope.id)
     return seq - added

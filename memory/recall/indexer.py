@@ -46,6 +46,12 @@ def indexed_ids(connection: Connection, scope: Scope, after_seq: int) -> list[st
     return [vector_id for seq, count in rows for vector_id in vector_ids(scope, seq, count)]
 
 
+def count_unindexed(connection: Connection) -> int:
+    waiting = select(jobs.c.subject).where(jobs.c.kind == INDEX_JOB)
+    behind = select(func.sum(scopes.c.seq - scopes.c.indexed_seq)).where(scopes.c.id.in_(waiting))
+    return connection.scalar(behind) or 0
+
+
 def schedule_rebuild(connection: Connection, *which: ColumnElement[bool]) -> None:
     """Have the scopes (all, by default) indexed again from their first entry."""
     subjects = select(scopes.c.id).where(*which)

@@ -23,6 +23,10 @@ def states_preference(text: str) -> bool:
     return len(text) <= _STANDING_CHARS and _CUES.match("standing", text)
 
 
+def states_wish(text: str) -> bool:
+    return states_preference(text) or _CUES.match("wish", text[:_STANDING_CHARS])
+
+
 class Query:
     def __init__(self, text: str, encoder: Encoder, earlier: Sequence[str] = ()) -> None:
         """`earlier` holds the turns just before, from which a short follow-up borrows."""
@@ -39,15 +43,15 @@ class Query:
             text = f"{borrowed} {text}"
         self.identifiers = [term for term in self.weights if _IDENTIFIER.fullmatch(term)]
         self.degraded: set[str] = set()
-        self._text = text
+        self.text = text
         self._encoder = encoder
 
     @cached_property
     def vector(self) -> QueryVector | None:
-        if not self._text.strip():
+        if not self.text.strip():
             return None
         try:
-            return self._encoder.embed_query(self._text)
+            return self._encoder.embed_query(self.text)
         except UnavailableError:
             self.degraded.add("encoder")
             return None

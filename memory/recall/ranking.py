@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from contextmode.memory.recall.query import Query
-from contextmode.memory.recall.scope_index import NO_ROW, ScopeIndex
+from contextmode.memory.recall.user_index import NO_ROW, UserIndex
 from contextmode.retrieval.arrays import Mask, Rows, Scores
 from contextmode.retrieval.fusion import Match, chance_relevance, fuse
+from contextmode.retrieval.likeness import same_but_for_a_value
 from contextmode.retrieval.similarity import VectorMatch
 
 _DAY_SECONDS = 86_400
 _SHORTLIST_ROWS = 2000
 _SPARE_ROWS = 3
+RIVAL_ROWS = 8  # how far down a list a newer version of its best statement is looked for
 _DOUBTFUL_ROWS = 4
 
 
@@ -57,16 +59,18 @@ TUNING = Tuning()
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    index: ScopeIndex
+    index: UserIndex
     score: Scores
     match: Match
     about_user: bool
+    current_facts: Mask
 
 
 def rank(
-    index: ScopeIndex,
+    index: UserIndex,
     query: Query,
     vectors: VectorMatch | None,
+    current_facts: Mask,
     now: float,
     half_life_days: float,
     tuning: Tuning = TUNING,
@@ -93,7 +97,7 @@ def rank(
         relevance[quoted] = np.maximum(
             relevance[quoted], chance_relevance(len(index)) + tuning.gate
         )
-    return Ranking(index, score, match, query.about_user)
+    return Ranking(index, score, match, query.about_user, current_facts)
 
 
 def relevant(ranking: Ranking, in_view: Mask, tuning: Tuning = TUNING) -> Mask:
@@ -134,6 +138,26 @@ def preferences(ranking: Ranking, among: Mask, tuning: Tuning = TUNING) -> Rows:
     )
 
 
+def newest_first(ranking: Ranking, rows: Rows) -> Rows:
+    """Of statements that differ from the best one only in what was not asked, the newest leads."""
+    if len(rows) < 2:
+        return rows
+    entries, coverage = ranking.index.entries, ranking.match.coverage
+    best = entries[rows[0]]
+    places = [
+        place
+        for place, row in enumerate(rows[:RIVAL_ROWS])
+        if coverage[row] >= coverage[rows[0]] > 0
+        and (entries[row].kind, entries[row].role, entries[row].speaker)
+        == (best.kind, best.role, best.speaker)
+        and (entries[row].pinned, entries[row].priority) == (best.pinned, best.priority)
+        and same_but_for_a_value(entries[row].text, best.text)
+    ]
+    rows = rows.copy()
+    rows[places] = sorted(rows[places], key=lambda row: (-entries[row].at, -row))
+    return rows
+
+
 def best_rows(score: NDArray[np.floating], among: Mask, limit: int) -> Rows:
     """Highest first; of equals, the newest."""
     rows = among.nonzero()[0][::-1]
@@ -142,7 +166,7 @@ def best_rows(score: NDArray[np.floating], among: Mask, limit: int) -> Rows:
     return rows[(-score[rows]).argsort(kind="stable")[:limit]]
 
 
-def _from_surroundings(index: ScopeIndex, score: Scores, tuning: Tuning) -> Scores:
+def _from_surroundings(index: UserIndex, score: Scores, tuning: Tuning) -> Scores:
     previous, following = index.previous.values, index.following.values
     padded = np.zeros((3, len(score) + 1), np.float32)  # NO_ROW reads the zero at the end
     own, before, after = padded
@@ -160,7 +184,7 @@ def _from_surroundings(index: ScopeIndex, score: Scores, tuning: Tuning) -> Scor
     return shares
 
 
-def _prior(index: ScopeIndex, now: float, half_life_days: float, tuning: Tuning) -> Scores:
+def _prior(index: UserIndex, now: float, half_life_days: float, tuning: Tuning) -> Scores:
     length = np.log(np.maximum(index.tokens.values, 1) / tuning.usual_tokens)
     half_lives = np.maximum(now - index.at.values, 0) / (half_life_days * _DAY_SECONDS)
     half_lives[index.pinned] = 0

@@ -1,6 +1,5 @@
-"""Answer a query from one scope: for a search, or for a prompt."""
+"""Answer a query from a user's memory: for a search, or for a prompt."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,21 +8,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from contextmode.memory.cache import Cache
+from contextmode.memory.facts.snapshot import Snapshot, take_snapshot
+from contextmode.memory.facts.standing import Judge
 from contextmode.memory.recall import ranking
 from contextmode.memory.recall.entries import Entry, Scope
-from contextmode.memory.recall.indexer import schedule_rebuild
+from contextmode.memory.recall.indexes import Indexes
 from contextmode.memory.recall.query import Query
 from contextmode.memory.recall.ranking import Ranking
-from contextmode.memory.recall.scope_index import ScopeIndex, VectorsLostError
-from contextmode.memory.storage.database import Database
-from contextmode.memory.storage.tables import scopes
+from contextmode.memory.recall.user_index import UserIndex
 from contextmode.retrieval.arrays import Mask, Rows
-from contextmode.retrieval.chroma import ChromaIndex
-from contextmode.retrieval.errors import UnavailableError
-from contextmode.retrieval.similarity import VectorMatch
-
-logger = logging.getLogger(__name__)
 
 DEFAULT_HALF_LIFE_DAYS = 90.0
 _SUMMARIES = 2
@@ -37,6 +30,7 @@ class Found(NamedTuple):
     cosine: float | None  # None while the entry has no vector to compare
     coverage: float
     why: Why
+    relevance: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,33 +54,28 @@ class Recalled:
     pinned: list[Found] = field(default_factory=list)
     reported: list[Found] = field(default_factory=list)
     found: list[Found] = field(default_factory=list)  # best first
+    snapshot: Snapshot = field(default_factory=Snapshot)
     outranked: int = 0  # relevant, but a repeat or far beyond what could fit
     irrelevant: int = 0
 
 
 class Recaller:
-    def __init__(
-        self,
-        database: Database,
-        chroma: ChromaIndex,
-        cache: Cache[ScopeIndex],
-        hurry: Callable[[int], None],
-    ) -> None:
-        self._database = database
-        self._chroma = chroma
-        self._cache = cache
-        self._hurry = hurry
+    def __init__(self, indexes: Indexes, judge_of: Callable[[str], Judge]) -> None:
+        self._indexes = indexes
+        self._judge_of = judge_of
 
     def search(self, scope: Scope, query: Query, now: datetime, limit: int) -> list[Found]:
         """The best entries, however poor."""
         with self._ranked(scope, query, now, DEFAULT_HALF_LIFE_DAYS) as ranked:
             if ranked is None:
                 return []
-            comparable = ranked.match.has_vector | (ranked.match.coverage > 0)
-            return _found(ranked, ranking.best_rows(ranked.score, comparable, limit), "match")
+            holds = ~ranked.index.is_fact.values | ranked.current_facts
+            comparable = holds & (ranked.match.has_vector | (ranked.match.coverage > 0))
+            rows = ranking.best_rows(ranked.score, comparable, max(limit, ranking.RIVAL_ROWS))
+            return _found(ranked, ranking.newest_first(ranked, rows)[:limit], "match")
 
     def recall(self, scope: Scope, query: Query, wanted: Wanted) -> Recalled:
-        """What is pinned or reported, what is relevant, and the closest standing preferences."""
+        """What is pinned or reported, what is relevant, and the user's facts."""
         with self._ranked(scope, query, wanted.now, wanted.half_life_days) as ranked:
             return Recalled() if ranked is None else _choose(ranked, wanted, query)
 
@@ -97,33 +86,13 @@ class Recaller:
         if not scope.seq:
             yield None
             return
-        _ = query.vector  # made before the scope is locked, so that one user's calls overlap
-        with self._cache.using(scope.id) as index:
-            index.load_entries(self._database, scope)
+        with self._indexes.using(scope, UserIndex, query) as (index, scope):
             if not index:
                 yield None
                 return
-            vectors = self._match_vector(index, scope, query)
-            yield ranking.rank(index, query, vectors, now.timestamp(), half_life_days)
-
-    def _match_vector(self, index: ScopeIndex, scope: Scope, query: Query) -> VectorMatch | None:
-        if scope.indexed_seq < scope.seq:
-            self._hurry(scope.id)
-        if query.vector is None:
-            return None
-        if scope.indexed_seq < (scope.seq if self._chroma.failing else scope.rebuild_seq):
-            query.degraded.add("vector_index")
-        try:
-            index.load_vectors(self._database, self._chroma, scope)
-            return index.match_vector(query.vector, self._chroma, scope)
-        except VectorsLostError:
-            with self._database.writing() as connection:
-                # Unless the scope has changed under us, which explains the loss.
-                schedule_rebuild(connection, scopes.c.id == scope.id, scopes.c.epoch == scope.epoch)
-        except UnavailableError as error:
-            logger.warning("recall uses keywords only: %s", error)
-        query.degraded.add("vector_index")
-        return None
+            vectors = self._indexes.match_vector(index, scope, query)
+            facts = index.current_facts(self._judge_of(scope.tenant), now)
+            yield ranking.rank(index, query, vectors, facts, now.timestamp(), half_life_days)
 
 
 def _choose(ranked: Ranking, wanted: Wanted, query: Query) -> Recalled:
@@ -139,8 +108,10 @@ def _choose(ranked: Ranking, wanted: Wanted, query: Query) -> Recalled:
     reported = _reported(ranked, given, wanted)
     given[index.pinned] = True
     pinned = np.array(index.pinned, np.intp)
-    # The session's own summaries are in its rolling one.
-    passed = ranking.relevant(ranked, in_view | (own & index.is_summary.values)) & ~given
+    # Facts have the snapshot, and the session's own summaries are in its rolling one.
+    given |= index.is_fact.values
+    unheard = in_view | (own & index.is_summary.values) | index.is_fact.values
+    passed = ranking.relevant(ranked, unheard) & ~given
     summaries = _summaries(ranked, index.is_summary.values & ~own, passed, query.looks_back)
     passed &= ~index.is_summary.values
     rows = ranking.shortlist(ranked, passed, wanted.tokens)
@@ -155,6 +126,7 @@ def _choose(ranked: Ranking, wanted: Wanted, query: Query) -> Recalled:
         reported=reported,
         # Turns say more exactly what a summary says, so it leads only when asked for.
         found=summaries + found if query.looks_back else found + summaries,
+        snapshot=take_snapshot(ranked, query, wanted.session, wanted.now, wanted.half_life_days),
         outranked=int(passed.sum()) - len(rows),
         irrelevant=int(unused.sum()),
     )
@@ -176,10 +148,23 @@ def _summaries(ranked: Ranking, among: Mask, passed: Mask, looks_back: bool) -> 
 def _found(ranked: Ranking, rows: Rows, why: Why) -> list[Found]:
     if not len(rows):
         return []
-    columns = (ranked.score, ranked.match.cosine, ranked.match.coverage, ranked.match.has_vector)
+    columns = (
+        ranked.score,
+        ranked.match.cosine,
+        ranked.match.coverage,
+        ranked.match.has_vector,
+        ranked.match.relevance,
+    )
     return [
-        Found(ranked.index.entries[row], score, cosine if has_vector else None, coverage, why)
-        for row, score, cosine, coverage, has_vector in zip(
+        Found(
+            ranked.index.entries[row],
+            score,
+            cosine if has_vector else None,
+            coverage,
+            why,
+            relevance,
+        )
+        for row, score, cosine, coverage, has_vector, relevance in zip(
             rows.tolist(), *(column[rows].tolist() for column in columns), strict=True
         )
     ]

@@ -20,6 +20,7 @@ from contextmode.memory.validation import (
     Id,
     Json,
     JsonObject,
+    Metadata,
     Text,
     Time,
     check_size,
@@ -68,7 +69,7 @@ class NewEvent(Checked):
     source: Id | None = None
     priority: Annotated[int, Field(ge=0, le=10)] | None = None
     pinned: bool = False
-    metadata: JsonObject | None = None
+    metadata: Metadata | None = None
     refusal: Text | None = None
     reasoning: Text | None = None
     reasoning_content: Text | None = None
@@ -107,11 +108,10 @@ class NewEvent(Checked):
             isinstance(self.content, str) or is_parts(self.content, self.role)
         ):
             raise ValueError("content: must be text, or a list of parts that each have a type")
-        for field, text in ("content", self.text), ("metadata", _as_json(self.metadata)):
-            try:
-                check_size(text)
-            except LimitError as error:
-                raise LimitError(f"{field}: {error}") from None
+        try:
+            check_size(self.text)
+        except LimitError as error:
+            raise LimitError(f"content: {error}") from None
         return self
 
     @property

@@ -29,6 +29,8 @@ class SessionState(NamedTuple):
     topic: int
     numbered: int
     summarised: int
+    extracted: int
+    read_by_model: int
     task: str | None
     has_runs: bool
     active_at: float
@@ -101,11 +103,11 @@ def is_as_asked(state: SessionState, key: SessionKey) -> bool:
 
 def without_memory(state: SessionState | None, key: SessionKey) -> SessionState:
     """The session, or an empty one, with nothing to recall: enough to try a request on."""
-    nothing = Scope(0, key.tenant, 0, 0, 0, 0, large=False)
+    nothing = Scope(0, key.tenant, 0, 0, 0, 0, large=False, claims=0)
     if state is not None:
-        return state._replace(scope=nothing)
+        return state._replace(scope=nothing, user=state.user or key.user)
     return SessionState(
-        0, key.name, None, None, None, 0, 0, 0, 0, None, False, 0, None, None, nothing
+        0, key.name, key.user, None, None, 0, 0, 0, 0, 0, 0, None, False, 0, None, None, nothing
     )
 
 

@@ -44,6 +44,12 @@ class HeldEvent:
     def __init__(self, row: Mapping[Any, Any], session: str) -> None:
         self.event = as_event(row)
         self.message = sendable(row["message"])
+        if (
+            row["source"] == "staff"
+        ):  # so that the model does not take a colleague's words for its own
+            self.message = self.message | {
+                "name": f"staff_{self.message.get('name', '')}".rstrip("_")[:64]
+            }
         self.weight = min(self.event.tokens, _MAX_WEIGHT) + 4
         self.nbytes = _EVENT_BYTES + 2 * len(str(row["message"]))
         self._session = session

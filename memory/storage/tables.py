@@ -57,7 +57,7 @@ class SettingRow(Row, table=True):
 
 
 class ScopeRow(_TenantRow, table=True):
-    """What one search looks through: a user's memory, or an anonymous session's."""
+    """What one search looks through: a user's memory, an anonymous session's, or a collection."""
 
     __tablename__ = "scope"
     __table_args__ = (UniqueConstraint("tenant", "kind", "name"), _NEVER_REUSE_IDS)
@@ -69,6 +69,7 @@ class ScopeRow(_TenantRow, table=True):
     rebuild_seq: int = 0  # entries up to here were lost from Chroma and are being put back
     epoch: int = 0  # advances when a cache cannot catch up by loading what is newer
     large: bool = False  # has a Chroma collection of its own
+    claims: int = 0  # how many have been made in it
 
 
 class SessionRow(_TenantRow, table=True):
@@ -88,6 +89,8 @@ class SessionRow(_TenantRow, table=True):
     topic: int = 0  # the newest one's number
     numbered: int = 0  # events up to this position have their topics
     summarised: int = 0  # and up to this one, a place in the rolling summary
+    extracted: int = 0  # and up to these, their facts taken by rule and by the language model
+    read_by_model: int = 0
     task: str | None = None  # of the newest tool run that named one
     has_runs: bool = False
     active_at: float  # when the last event arrived, whatever time it gave
@@ -128,7 +131,17 @@ class EntryRow(_TenantRow, table=True):
     """A searchable text, such as an event's, with all that ranking needs in one row."""
 
     __tablename__ = "entry"
-    __table_args__ = (UniqueConstraint("scope_id", "seq"), _NEVER_REUSE_IDS)
+    __table_args__ = (
+        UniqueConstraint("scope_id", "seq"),
+        Index(
+            "ix_entry_document",
+            "scope_id",
+            "document",
+            sqlite_where=text("document IS NOT NULL"),
+            postgresql_where=text("document IS NOT NULL"),
+        ),
+        _NEVER_REUSE_IDS,
+    )
 
     scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
     seq: int
@@ -138,13 +151,15 @@ class EntryRow(_TenantRow, table=True):
     session: str | None
     position: int
     role: str
-    speaker: str | None
+    speaker: str | None  # of a passage, its title and heading
     source: str
     at: float  # seconds since 1970, UTC
     priority: float
     pinned: bool
     task: str | None
     standing: bool  # states a lasting preference
+    document: str | None
+    place: str | None  # in the document: its page, sheet or lines
     tokens: int
     terms: bytes  # little-endian 32-bit term ids
     text: str
@@ -238,6 +253,76 @@ class ToolRunRow(Row, table=True):
     arguments: Any = Field(sa_type=_JsonText)
 
 
+class DocumentRow(_TenantRow, table=True):
+    """Its passages are the entries of its scope that carry its key."""
+
+    __tablename__ = "document"
+    __table_args__ = (
+        UniqueConstraint("scope_id", "key"),
+        Index("ix_document_order", "scope_id", "id"),
+        _NEVER_REUSE_IDS,
+    )
+
+    scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
+    key: str
+    label: str  # what citations call it
+    title: str | None
+    source: str
+    valid_from: datetime | None
+    valid_until: datetime | None
+    updated_at: datetime
+    passages: int
+    folder: str | None  # whose syncing added it, and so may remove it
+    digest: str  # of what it was read from
+    details: dict[str, Any] = Field(sa_type=JSON)
+    outline: Any = Field(sa_type=_JsonText)  # of source code
+
+
+class ClaimRow(_TenantRow, table=True):
+    """Appended and never overwritten, but for `pinned`. `Fact` explains the fields."""
+
+    __tablename__ = "claim"
+    __table_args__ = (
+        Index("ix_claim_key", "scope_id", "subject", "key", "topic"),
+        Index("ix_claim_order", "scope_id", "id"),
+        Index("ix_claim_mention", "scope_id", "mention"),
+        _NEVER_REUSE_IDS,
+    )
+
+    scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
+    subject: str  # empty in a user's scope
+    mention: str  # the subject as an input would name it
+    key: str
+    topic: str
+    kind: str
+    source: str | None
+    confidence: float
+    inferred: bool
+    pinned: bool
+    negated: bool
+    at: datetime
+    recorded_at: datetime
+    since: datetime | None
+    expires_at: datetime | None
+    half_life_days: float | None
+    session: str | None
+    event: str | None
+    value: Any = Field(sa_type=_JsonText)
+
+
+class VerdictRow(_TenantRow, table=True):
+    """Whether a source was right about one fact, by its latest resolution."""
+
+    __tablename__ = "verdict"
+    __table_args__ = (UniqueConstraint("scope_id", "subject", "key", "source"),)
+
+    scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
+    subject: str
+    key: str
+    source: str
+    right: bool
+
+
 class JobRow(_TenantRow, table=True):
     """Work that a write left to do. One row stands for all that is due on its subject."""
 
@@ -252,6 +337,7 @@ class JobRow(_TenantRow, table=True):
     subject: int = Field(sa_type=_BigId)
     version: int = 0  # advances with each request, so that one made during a run is not lost
     due: float
+    requested: bool = True  # by a write, rather than by its own timer
     failures: int = 0
     error: str | None = None
 
@@ -272,4 +358,7 @@ summaries = _table(SummaryRow)
 digests = _table(DigestRow)
 group_entries = _table(GroupEntryRow)
 tool_runs = _table(ToolRunRow)
+documents = _table(DocumentRow)
+claims = _table(ClaimRow)
+verdicts = _table(VerdictRow)
 jobs = _table(JobRow)

@@ -1,4 +1,4 @@
-"""A session's upkeep: number its topics, summarise what is due, and close it when it falls idle."""
+"""A session's upkeep: take its facts, number its topics, summarise it, and close it when idle."""
 
 import time
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sqlalchemy import update
 
 from contextmode.memory import jobs
+from contextmode.memory.facts.extractor import Extractor
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState, end_session, session_by_id
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import sessions
@@ -27,12 +28,14 @@ class Digester:
         self,
         database: Database,
         encoder: Encoder,
+        extractor: Extractor,
         rules_of: RulesOf,
         has_model: bool,
         evict: Callable[[SessionState, float], None],
     ) -> None:
         self._database = database
         self._encoder = encoder
+        self._extractor = extractor
         self._rules_of = rules_of
         self._has_model = has_model
         self._evict = evict
@@ -43,7 +46,8 @@ class Digester:
         if state is None:
             return None
         rules = self._rules_of(state)
-        if self._number_topics(state, rules):
+        more_to_extract = self._extractor.step(state)
+        if self._number_topics(state, rules) or more_to_extract:
             return time.time()
         idle_at = state.active_at + rules.idle_seconds
         if state.ended_at is not None or time.time() >= idle_at:
@@ -59,11 +63,29 @@ class Digester:
     def end(self, state: SessionState) -> None:
         """Summarise all that the state holds, close the session, and free its memory."""
         rules = self._rules_of(state)
+        self.extract(state)
         self._summarise(state.id, state.length, rules, complete=True)
         if state.ended_at is None:
             with self._database.writing() as connection:
                 end_session(connection, state)
         self._evict(state, rules.idle_seconds)
+
+    def extract(self, state: SessionState) -> SessionState:
+        """Take the facts of all that the state holds, now rather than in the background."""
+        length = state.length
+        while state.extracted < length:
+            self._extractor.step(state)
+            state = self._state(state.id) or state._replace(extracted=length)
+        return state
+
+    def preview(self, state: SessionState) -> str | None:
+        """The summary as `end` would make it, with nothing stored."""
+        rules = self._rules_of(state)
+        with self._database.reading() as connection:
+            turns = records.turns_between(connection, state.id, state.summarised + 1, state.length)
+            before = records.load_digest(connection, state)
+            _, digest = _digest(before, [turn for turn, _ in turns], [], state, rules)
+            return records.rolling_text(connection, state, digest, rules)
 
     def regenerate(self, state: SessionState) -> None:
         with self._database.writing() as connection:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
         StoreError,
         UnavailableError,
     )
+    from contextmode.memory.documents.records import Document
+    from contextmode.memory.facts.claims import Fact
     from contextmode.memory.sessions.events import Event
     from contextmode.policy import Policy
     from contextmode.session import Session
@@ -27,8 +29,10 @@ __all__ = [
     "ConflictError",
     "Context",
     "ContextModeError",
+    "Document",
     "Engine",
     "Event",
+    "Fact",
     "Hit",
     "InvalidInputError",
     "Item",
@@ -42,7 +46,7 @@ __all__ = [
 ]
 
 # Lightest first. Names load on first use, so that `contextmode --help` does not load the engine.
-_HOMES = ("errors", "context", "policy", "memory.sessions.events", "session", "engine")
+_HOMES = ("errors", "context", "policy", "memory.sessions.events", "facts", "documents", "engine")
 
 if not TYPE_CHECKING:
 

@@ -3,7 +3,13 @@
 import unicodedata
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from contextmode.memory.facts.claims import Fact
+    from contextmode.memory.facts.standing import Dispute
 
 _PREVIEW_COLUMNS = 44
 
@@ -22,6 +28,8 @@ class Item:
     reason: str
     session: str | None = None
     citation: int | None = None
+    document: str | None = None
+    place: str | None = None  # in the document: its page, sheet or lines
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +42,15 @@ class Hit:
     document: str | None
     source: str
     at: datetime
+    place: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Side:
     value: Any
     source: str | None
+    rank: str | None = None
+    document: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +62,17 @@ class Conflict:
     winner: Side
     others: list[Side]
     reason: str
+    user: str | None = None
+    subject: str | None = None
+
+
+def conflict_of(dispute: "Dispute", rank: "Callable[[Fact], str]", user: str | None) -> Conflict:
+    winner, *others = (
+        Side(f"not {fact.value}" if fact.negated else fact.value, fact.source, rank(fact))
+        for fact in (dispute.winner, *dispute.losers)
+    )
+    subject = dispute.winner.subject or None
+    return Conflict("fact", dispute.winner.key, winner, others, dispute.reason, user, subject)
 
 
 @dataclass(frozen=True, slots=True)

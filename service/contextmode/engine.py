@@ -1,29 +1,49 @@
 """The entry point: one thread-safe engine for a data folder."""
 
 import atexit
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from contextmode.context import Hit
-from contextmode.errors import InvalidInputError
+from contextmode.assembly.material import ContextRequest
+from contextmode.assembly.prompt import build_context
+from contextmode.context import Conflict, Hit, Item
+from contextmode.documents import Documents
+from contextmode.facts import Facts, Profile
 from contextmode.group import Group
 from contextmode.memory.chat_model import ChatModel
-from contextmode.memory.recall.entries import find_scope
-from contextmode.memory.recall.query import Query
+from contextmode.memory.facts.credibility import SourceInfo
+from contextmode.memory.language.fields import Fields
+from contextmode.memory.recall.indexer import count_unindexed
 from contextmode.memory.sessions import log, records
 from contextmode.memory.sessions.records import SessionFilter, SessionInfo, SessionKey
 from contextmode.memory.store import Store, StoreOptions
 from contextmode.memory.summaries.audit import AuditedSummary, audit
-from contextmode.memory.validation import Checked, Id, PageSize, Text, Time
+from contextmode.memory.validation import (
+    Checked,
+    Count,
+    Id,
+    LongId,
+    Metadata,
+    PageSize,
+    Text,
+    checked_path,
+)
 from contextmode.planning import Plan, PlanRequest, make_plan
 from contextmode.policies import Policies
 from contextmode.policy import Policy, PolicyOrName
 from contextmode.retrieval.tokens import counter_for
+from contextmode.searching import SearchRequest, search
 from contextmode.session import Session
 from contextmode.settings import Settings, load_settings
+
+_ANSWERING = (
+    "Answer the question from the numbered sources alone, in its own language, and cite them as "
+    "[1]. If they do not hold the answer, say so."
+)
 
 
 class _SessionRequest(Checked):
@@ -38,11 +58,19 @@ class _AuditRequest(Checked):
     limit: PageSize
 
 
-class SearchRequest(Checked):
-    query: Text
-    user: Id
-    limit: PageSize = 10
-    at: Time | None = None
+class AskRequest(Checked):
+    question: Text
+    user: Id | None = None
+    collection: Id | None = None
+    filter: Metadata | None = None
+    focus: LongId | None = None
+    max_tokens: Count | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str | None  # None without a language model, or if nothing relevant was found
+    sources: list[Item]  # each with the number by which the text cites it
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +79,7 @@ class Health:
     degraded: list[str]
     backlog: int  # jobs that wait their turn
     failed_jobs: int  # jobs that failed when last tried, and will be tried again
+    unindexed: int  # entries that can be found by keyword only
     cached_bytes: int  # held by windows and indexes
 
 
@@ -66,18 +95,20 @@ class Engine:
             cache_idle_seconds=settings.cache_idle_minutes * 60,
             exact_limit=settings.exact_search_limit,
             chat_model=_chat_model(settings),
+            fields=Fields(settings.fields),
+            ranks=settings.sources,
         )
         counter_for(settings.tokenizer)  # a faulty one is refused before the folder is touched
         self._store = Store(path, options, self._policies.summary_rules)
+        self.documents = Documents(self._store, settings.tenant)
+        self.facts = Facts(self._store, settings.tenant)
         # A script that forgets to close would otherwise cost the next start a rebuild.
         atexit.register(self.close)
 
     @classmethod
     def open(cls, path: str | PathLike[str], **settings: Any) -> Self:
         """Open or create a data folder. The encoder loads in the background."""
-        if not isinstance(path, str | PathLike) or "\0" in str(path):
-            raise InvalidInputError(f"path: {path!r:.80} is not a folder's path")
-        folder = Path(path).expanduser()
+        folder = checked_path("path", path)
         return cls(folder, load_settings(folder, settings))
 
     def __enter__(self) -> Self:
@@ -139,23 +170,68 @@ class Engine:
         query: str,
         *,
         user: str | None = None,
+        collection: str | None = None,
+        filter: Mapping[str, Any] | None = None,
         limit: int = 10,
         at: datetime | str | None = None,
     ) -> list[Hit]:
-        """A user's best matches, however poor: only prompts judge relevance."""
-        asked = SearchRequest.of(query=query, user=user, limit=limit, at=at)
-        with self._store.database.reading() as connection:
-            scope = find_scope(connection, self.settings.tenant, "user", asked.user)
-        if scope is None:
-            return []
-        now = asked.at or datetime.now(UTC)
-        found = self._store.recaller.search(
-            scope, Query(asked.query, self._store.encoder), now, asked.limit
+        """The best matches, however poor: only prompts judge relevance."""
+        asked = SearchRequest.of(
+            query=query, user=user, collection=collection, filter=filter, limit=limit, at=at
         )
-        return [
-            Hit(e.key, e.kind, e.text, score, e.session, None, e.source, e.time)
-            for e, score, *_ in found
-        ]
+        return search(self._store, self.settings.tenant, asked)
+
+    def ask(
+        self,
+        question: str,
+        *,
+        user: str | None = None,
+        collection: str | None = None,
+        filter: Mapping[str, Any] | None = None,
+        focus: str | None = None,
+        max_tokens: int | None = None,
+    ) -> Answer:
+        """The passages for a question and, with a language model, its cited answer."""
+        asked = AskRequest.of(
+            question=question,
+            user=user,
+            collection=collection,
+            filter=filter,
+            focus=focus,
+            max_tokens=max_tokens,
+        )
+        policy = self._policies.resolve("default")
+        collections = (asked.collection,) if asked.collection else policy.collections
+        policy = policy.model_copy(update={"system": _ANSWERING, "collections": collections})
+        request = ContextRequest.of(
+            input=asked.question,
+            filter=asked.filter,
+            focus=asked.focus,
+            max_tokens=asked.max_tokens,
+        )
+        state = records.without_memory(None, SessionKey(self.settings.tenant, "", asked.user))
+        context = build_context(self._store, policy, self._policies.counter(policy), request, state)
+        sources, model = [item for item in context.items if item.citation], self._store.model
+        return Answer(model.complete(context.messages) if model and sources else None, sources)
+
+    def profile(self, user: str, *, at: datetime | str | None = None) -> Profile:
+        """All that holds of a user, as of `at`."""
+        return self.facts.profile(user=user, at=at)
+
+    def conflicts(
+        self,
+        *,
+        user: str | None = None,
+        subject: str | None = None,
+        key: str | None = None,
+        limit: int = 100,
+    ) -> list[Conflict]:
+        """Disagreements about facts that no resolution has settled."""
+        return self.facts.conflicts(user=user, subject=subject, key=key, limit=limit)
+
+    def sources(self) -> list[SourceInfo]:
+        """The most credible first, each with what resolutions have shown of it."""
+        return self._store.judge(self.settings.tenant).credibility.sources()
 
     def audit(self, *, session: str | None = None, limit: int = 10) -> list[AuditedSummary]:
         """A random sample of summaries, each with its source and the entities that it lost."""
@@ -183,9 +259,16 @@ class Engine:
     def health(self) -> Health:
         degraded = self._store.degraded()
         backlog, failed_jobs = self._store.workers.counts()
+        with self._store.database.reading() as connection:
+            unindexed = count_unindexed(connection)
         cached_bytes = self._store.windows.nbytes + self._store.scopes.nbytes
         return Health(
-            "degraded" if degraded else "ok", degraded, backlog, failed_jobs, cached_bytes
+            "degraded" if degraded else "ok",
+            degraded,
+            backlog,
+            failed_jobs,
+            unindexed,
+            cached_bytes,
         )
 
 

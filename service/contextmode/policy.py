@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from contextmode.memory.validation import Checked, Count, Text
+from contextmode.memory.validation import Checked, Count, Id, Text
 
 Slot = Literal["system", "retrieval", "long_term", "summary", "recent", "input"]
 SharedSlot = Literal["system", "retrieval", "long_term", "summary", "recent"]
@@ -43,6 +43,8 @@ class Policy(Checked):
     slots: dict[SharedSlot, Count] = Field(default_factory=dict)
     recent_rounds: Count = 6
     min_recent_rounds: Count = 2
+    collections: Annotated[tuple[Id, ...], Field(max_length=32)] = ("default",)
+    max_passages: Annotated[int, Field(ge=0, le=200)] = 8
     layout: Literal["standard", "cached"] = "standard"
     language: Annotated[Literal["auto", "en", "zh"], BeforeValidator(_language_code)] = "auto"
     tokenizer: Annotated[str | Callable[[str], int], BeforeValidator(_path_as_text)] | None = None

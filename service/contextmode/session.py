@@ -9,10 +9,12 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from contextmode.assembly.prompt import ContextRequest, build_context
+from contextmode.assembly.material import ContextRequest
+from contextmode.assembly.prompt import build_context
 from contextmode.context import Context
 from contextmode.errors import NotFoundError
-from contextmode.memory.recall.scope_index import ScopeMovedError
+from contextmode.handoff import Handoff, hand_off
+from contextmode.memory.recall.entry_index import ScopeMovedError
 from contextmode.memory.sessions import log, records
 from contextmode.memory.sessions.events import Batch, Event, NewEvent
 from contextmode.memory.sessions.records import SessionFilter, SessionInfo, SessionKey, SessionState
@@ -121,16 +123,29 @@ class Session:
         tools: Iterable[Any] | None = None,
         at: datetime | str | None = None,
         task: str | None = None,
+        filter: Mapping[str, Any] | None = None,
+        focus: str | None = None,
     ) -> Context:
         """The prompt to send for `input`, or for the latest events. It stores no event."""
         request = ContextRequest.of(
-            input=input, max_tokens=max_tokens, tools=tools, at=at, task=task
+            input=input,
+            max_tokens=max_tokens,
+            tools=tools,
+            at=at,
+            task=task,
+            filter=filter,
+            focus=focus,
         )
         state = self._find()
         policy = self._policy_for(state)
-        build = partial(build_context, self._store, policy, self._policies.counter(policy), request)
+        counter = self._policies.counter(policy)
+        build = partial(build_context, self._store, policy, counter, request)
         if state is None or not records.is_as_asked(state, self._key):
-            build(records.without_memory(state, self._key))  # a refusal must leave nothing stored
+            # Tried first without memory, since a refusal must leave nothing stored.
+            bare = policy if request.focus else policy.model_copy(update={"collections": ()})
+            build_context(
+                self._store, bare, counter, request, records.without_memory(state, self._key)
+            )
             state = self._open()
         try:
             return build(state)
@@ -148,6 +163,10 @@ class Session:
         tenant, name = self._key.tenant, self._state().name
         with self._store.database.reading() as connection:
             return records.list_sessions(connection, tenant, SessionFilter(), name)[0]
+
+    def handoff(self) -> Handoff:
+        """What a human agent needs in order to take over."""
+        return hand_off(self._store, self._state())
 
     def summaries(self) -> list[Summary]:
         """The summaries of the session's segments, in order. Later sessions recall these."""

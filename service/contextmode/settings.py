@@ -11,6 +11,8 @@ from platformdirs import user_cache_path
 from pydantic import BeforeValidator, Field, SecretStr
 
 from contextmode.errors import InvalidInputError
+from contextmode.memory.facts.credibility import Rank
+from contextmode.memory.language.fields import FieldSpec
 from contextmode.memory.validation import Checked, Id
 from contextmode.policy import Policy
 from contextmode.retrieval.tokens import DEFAULT_ENCODING
@@ -36,6 +38,8 @@ class Settings(Checked):
     llm_model: Id = "default"
     llm_key: SecretStr | None = None
     llm_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
+    fields: dict[Id, FieldSpec] = Field(default_factory=dict)
+    sources: dict[Id, Rank] = Field(default_factory=dict)
     policies: dict[Id, Policy] = Field(default_factory=dict)
 
 

@@ -9,13 +9,14 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.types import ASGIApp
 
-from contextmode.api import agents, problems, sessions
+from contextmode.api import agents, documents, facts, problems, sessions
 from contextmode.api.edge import LenientRequest, refuse_foreign_pages, routed_undecoded
 from contextmode.context import Hit
-from contextmode.engine import Engine, Health, SearchRequest
+from contextmode.engine import Engine, Health
 from contextmode.memory.summaries.audit import AuditedSummary
 from contextmode.memory.validation import MAX_REQUEST_BYTES
 from contextmode.planning import Plan, PlanRequest
+from contextmode.searching import SearchRequest
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Audit:
 
 @post("/v1/search", status_code=200, sync_to_thread=True)
 def search(engine: Engine, data: SearchRequest) -> Hits:
-    """Search a user's memory."""
+    """Search a user's memory, a collection of documents, or both."""
     return Hits(engine.search(**dict(data)))
 
 
@@ -54,7 +55,17 @@ def health(engine: Engine) -> Health:
 
 def create_app(engine: Engine) -> ASGIApp:
     app = Litestar(
-        [sessions.router, sessions.list_sessions, *agents.routers, search, audit, plan, health],
+        [
+            sessions.router,
+            sessions.list_sessions,
+            *agents.routers,
+            *documents.routes,
+            *facts.routes,
+            search,
+            audit,
+            plan,
+            health,
+        ],
         dependencies={"engine": Provide(lambda: engine, sync_to_thread=False)},
         before_request=refuse_foreign_pages,
         exception_handlers={Exception: problems.respond},

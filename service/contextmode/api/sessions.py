@@ -8,9 +8,10 @@ from litestar.params import Parameter
 from pydantic import field_validator
 
 from contextmode.api.edge import path_id
-from contextmode.assembly.prompt import ContextRequest
+from contextmode.assembly.material import ContextRequest
 from contextmode.context import Context
 from contextmode.engine import Engine
+from contextmode.handoff import Handoff
 from contextmode.memory.sessions.events import Batch, Event
 from contextmode.memory.sessions.records import SessionInfo
 from contextmode.memory.summaries.records import Summary
@@ -120,10 +121,8 @@ def list_events(
 @post("/context", status_code=200, sync_to_thread=True)
 def build_context(engine: Engine, id: str, data: ContextBody) -> Context:
     """Build the prompt for an input. No event is stored."""
-    session = data.open(engine, id)
-    return session.context(
-        data.input, max_tokens=data.max_tokens, tools=data.tools, at=data.at, task=data.task
-    )
+    fields = {name: getattr(data, name) for name in ContextRequest.model_fields}
+    return data.open(engine, id).context(**fields)
 
 
 @post("/identify", status_code=200, sync_to_thread=True)
@@ -157,6 +156,12 @@ def resummarise(engine: Engine, id: str) -> Summaries:
     return Summaries(session.summary, session.summaries())
 
 
+@get("/handoff", sync_to_thread=True)
+def handoff(engine: Engine, id: str) -> Handoff:
+    """The summary, facts, open conflicts and last turns, for a human agent."""
+    return existing(engine, id).handoff()
+
+
 def existing(engine: Engine, id: str) -> Session:
     return engine.session(path_id(id), defer=True)
 
@@ -172,6 +177,7 @@ router = Router(
         end,
         list_summaries,
         resummarise,
+        handoff,
     ],
     tags=["sessions"],
 )

@@ -1,12 +1,14 @@
 """What sources offer for a prompt. `fit` and `render` know only these types."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from contextmode.assembly.labels import Labels
+from contextmode.assembly.labels import Labels, as_label
 from contextmode.context import Item
+from contextmode.memory.facts.credibility import Credibility
 from contextmode.memory.sessions.messages import Message
 from contextmode.policy import Policy
 from contextmode.retrieval.excerpt import excerpt
@@ -70,6 +72,7 @@ class Candidate:
     needs: "Candidate | None" = None  # is useless or misleading without this one
     shorten: "Callable[[int], Candidate | None] | None" = None
     divisible: bool = False  # is worth cutting even when it is not oversized
+    at_most: int | None = None  # tokens, until the rest have had their turn
 
 
 # Candidates, the most wanted first. A bare item is one that the source itself leaves out.
@@ -87,6 +90,8 @@ class Brief:
     language: str
     labels: Labels
     focus: Collection[str]  # the query's terms, which a cut should keep
+    credibility: Credibility
+    _fences: dict[tuple[str, bool], Frame] = field(default_factory=dict)
 
     def cut(self, text: str, tokens: int) -> str | None:
         return excerpt(text, tokens, self.counter.count, self.labels["cut"], self.focus)
@@ -94,7 +99,21 @@ class Brief:
     def mentions(self, text: str) -> bool:
         return any(term in self.focus for term in split_terms(text))
 
+    def source(self, name: str) -> str:
+        """A source with its rank, so that the model knows how far to believe it."""
+        rank = self.credibility.rank(name)
+        label = self.labels[f"rank_{rank}"]
+        return label if name == rank else f"{as_label(name)}, {label}"
+
+    def day(self, at: datetime) -> Frame:
+        heading = f"[{at.date()}]\n"
+        return Frame(heading, "", self.counter.count(heading))
+
     def fence(self, tag: str, changes_with_input: bool) -> Frame:
-        opening, closing = f"<{tag}>\n{self.labels[tag]}\n", f"</{tag}>\n\n"
         late = changes_with_input and self.policy.layout == "cached"
-        return Frame(opening, closing, self.counter.count(opening + closing), late)
+        if (tag, late) not in self._fences:
+            opening, closing = f"<{tag}>\n{self.labels[tag]}\n", f"</{tag}>\n\n"
+            self._fences[tag, late] = Frame(
+                opening, closing, self.counter.count(opening + closing), late
+            )
+        return self._fences[tag, late]

@@ -88,6 +88,8 @@ class _Selection:
 
     def _whole_or_cut(self, candidate: Candidate) -> Candidate | None:
         room = self._room - self._new_frame_tokens(candidate)
+        if candidate.at_most and candidate.shorten:
+            return candidate.shorten(min(candidate.at_most, room))
         if candidate.tokens <= room or candidate.claim == Claim.REQUIRED:
             return candidate
         if candidate.shorten is None:

@@ -11,11 +11,15 @@ LABELS: Mapping[str, Labels] = tomllib.loads(
     files(__package__).joinpath("labels.toml").read_text("utf-8")
 )
 # Words that real text is unlikely to use as tags, so that escaping them seldom changes anything.
-FENCE_TAGS = ("remembered", "retrieved", "summarised", "group_state")
+FENCE_TAGS = ("remembered", "retrieved", "summarised", "group_state", "known")
 
 _ROLES = "|".join(
     {"system", "developer"}
-    | {words[role] for words in LABELS.values() for role in ("user", "assistant", "system", "tool")}
+    | {
+        words[role]
+        for words in LABELS.values()
+        for role in ("user", "assistant", "system", "tool", "staff")
+    }
 )
 _LINE_START = r"(?<=[\n\r\v\f\x85\u2028\u2029])"
 _FENCE = re.compile(rf"[<＜](?=[^\w<＜]{{0,16}}(?:{'|'.join(FENCE_TAGS)})\b)", re.IGNORECASE)

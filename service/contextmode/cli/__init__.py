@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from contextmode.cli import agents, demo, memory, serve, sessions
+from contextmode.cli import agents, demo, documents, facts, memory, serve, sessions
 from contextmode.errors import ContextModeError
 
 app = typer.Typer(
@@ -19,9 +19,19 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(demo.demo, serve.serve, memory.add, memory.context, memory.search),
     *(sessions.sessions, sessions.summary, sessions.end, sessions.audit, sessions.plan),
+    *(
+        documents.ingest,
+        documents.ask,
+        facts.profile,
+        facts.conflicts,
+        facts.sources,
+        facts.handoff,
+    ),
 ]
 for command in _COMMANDS:
     app.command()(command)
+app.add_typer(documents.documents, name="documents")
+app.add_typer(facts.facts, name="facts")
 app.add_typer(agents.group, name="group")
 app.add_typer(agents.tools, name="tools")
 

@@ -13,6 +13,7 @@ from contextmode.errors import InvalidInputError
 if TYPE_CHECKING:
     from contextmode.engine import Engine
 
+_HANDBOOK = "Delivery updates are sent by SMS by default."
 _EARLIER_SESSIONS = {
     ("ticket-7", 41): [
         ("user", "My order A-1042 arrived broken. The glass lid of the kettle is cracked."),
@@ -29,12 +30,16 @@ _EARLIER_SESSIONS = {
     ("ticket-9", 9): [
         ("user", "Do you sell gift cards?"),
         ("assistant", "Yes, from 10 to 200 euros, valid for three years."),
+        ("user", "No texts, please. And I'm a diamond member, by the way."),
+        ("assistant", "Understood."),
     ],
 }
 _QUESTIONS = (
     ("Weeks later, in a new session", "The new kettle leaks too. Which order was the first one?"),
     ("Memory crosses languages", "Which city am I moving to?"),
-    ("An unrelated question gets no memory, and costs nothing", "How far away is the Moon?"),
+    ("The customer's word overrides the handbook", "How will I get delivery updates?"),
+    ("A claim loses to the system of record", "Which perks does my membership give me?"),
+    ("An unrelated question gets only the core facts", "How far away is the Moon?"),
 )
 
 
@@ -49,6 +54,10 @@ def demo(
     with tempfile.TemporaryDirectory() as folder, Engine.open(data or folder) as engine:
         if engine.sessions(limit=1):
             raise InvalidInputError(f"data: {data} already holds sessions; name a new folder")
+        _heading("The handbook and the CRM")
+        show(f"handbook: {_HANDBOOK}\ncrm: membership = silver")
+        engine.documents.add_text(_HANDBOOK, id="handbook")
+        engine.facts.sync("ana", {"membership": "silver"}, source="crm")
         _play_earlier_sessions(engine)
         engine.settle()
         _ask(engine)
@@ -70,7 +79,7 @@ def _ask(engine: "Engine") -> None:
     policy = Policy(system="You are the support agent of a kitchenware shop.")
     chat = engine.session("ticket-10", user="ana", policy=policy)
     for title, question in _QUESTIONS:
-        context = chat.context(question, max_tokens=300)
+        context = chat.context(question, max_tokens=500)
         _heading(title)
         show(f"{context.text}\n\n{context.explain()}")
 

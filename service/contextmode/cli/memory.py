@@ -8,7 +8,10 @@ from contextmode.cli.common import (
     DEFAULT_DATA,
     AsJson,
     At,
+    Collection,
     Data,
+    Filter,
+    Focus,
     GroupName,
     Limit,
     PolicyName,
@@ -68,6 +71,8 @@ def context(
     user: User = None,
     max_tokens: Annotated[int | None, typer.Option(help="Bounds the whole prompt.")] = None,
     task: Annotated[str | None, typer.Option(help="Whose tool results to show.")] = None,
+    filter: Filter = None,
+    focus: Focus = None,
     explain: Annotated[bool, typer.Option("--explain", help="Say why each part is in.")] = False,
     at: At = None,
     policy: PolicyName = None,
@@ -80,24 +85,41 @@ def context(
     with open_engine(data, create=True) as engine:
         chat = engine.session(session, user=user, policy=policy, group=group, defer=True)
         engine.settle()
-        built = chat.context(text, max_tokens=max_tokens, at=at, task=task)
+        built = chat.context(
+            text,
+            max_tokens=max_tokens,
+            at=at,
+            task=task,
+            filter=parse_json("filter", filter),
+            focus=focus,
+        )
     report(as_json, built, [built.text, f"\n{built.explain()}"] if explain else [built.text])
 
 
 def search(
     query: Annotated[str, typer.Argument(help="What to look for.")],
     user: User = None,
+    collection: Collection = None,
+    filter: Filter = None,
     limit: Limit = 10,
     at: At = None,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
-    """Search a user's memory."""
+    """Search a user's memory, a collection of documents, or both."""
     with open_engine(data) as engine:
         engine.settle()
-        hits = engine.search(query, user=user, limit=limit, at=at)
+        hits = engine.search(
+            query,
+            user=user,
+            collection=collection,
+            filter=parse_json("filter", filter),
+            limit=limit,
+            at=at,
+        )
     lines = (
-        f"{hit.score:5.1f}  {hit.at.date()}  {hit.session}  {preview(hit.text, 100)}"
+        f"{hit.score:5.1f}  {hit.at.date()}  {hit.document or hit.session or hit.kind}  "
+        + preview(hit.text, 100)
         for hit in hits
     )
     report(as_json, {"hits": hits}, lines)

@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("subject", BIG_ID, nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("due", sa.Float(), nullable=False),
+        sa.Column("requested", sa.Boolean(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("error", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
@@ -52,6 +53,7 @@ def upgrade() -> None:
         sa.Column("rebuild_seq", sa.Integer(), nullable=False),
         sa.Column("epoch", sa.Integer(), nullable=False),
         sa.Column("large", sa.Boolean(), nullable=False),
+        sa.Column("claims", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("tenant", "kind", "name"),
         sqlite_autoincrement=True,
@@ -73,6 +75,65 @@ def upgrade() -> None:
     )
     op.create_index("ix_stale_vector_scope_id", "stale_vector", ["scope_id"])
     op.create_table(
+        "claim",
+        sa.Column("id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("scope_id", BIG_ID, nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("mention", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("topic", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=True),
+        sa.Column("confidence", sa.Float(), nullable=False),
+        sa.Column("inferred", sa.Boolean(), nullable=False),
+        sa.Column("pinned", sa.Boolean(), nullable=False),
+        sa.Column("negated", sa.Boolean(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("recorded_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("half_life_days", sa.Float(), nullable=True),
+        sa.Column("session", sa.String(), nullable=True),
+        sa.Column("event", sa.String(), nullable=True),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["scope_id"],
+            ["scope.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_claim_key", "claim", ["scope_id", "subject", "key", "topic"])
+    op.create_index("ix_claim_mention", "claim", ["scope_id", "mention"])
+    op.create_index("ix_claim_order", "claim", ["scope_id", "id"])
+    op.create_table(
+        "document",
+        sa.Column("id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("scope_id", BIG_ID, nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("label", sa.String(), nullable=False),
+        sa.Column("title", sa.String(), nullable=True),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("valid_from", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("valid_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("passages", sa.Integer(), nullable=False),
+        sa.Column("folder", sa.String(), nullable=True),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("outline", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["scope_id"],
+            ["scope.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("scope_id", "key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_document_order", "document", ["scope_id", "id"])
+    op.create_table(
         "session",
         sa.Column("id", BIG_ID, nullable=False),
         sa.Column("tenant", sa.String(), nullable=False),
@@ -85,6 +146,8 @@ def upgrade() -> None:
         sa.Column("topic", sa.Integer(), nullable=False),
         sa.Column("numbered", sa.Integer(), nullable=False),
         sa.Column("summarised", sa.Integer(), nullable=False),
+        sa.Column("extracted", sa.Integer(), nullable=False),
+        sa.Column("read_by_model", sa.Integer(), nullable=False),
         sa.Column("task", sa.String(), nullable=True),
         sa.Column("has_runs", sa.Boolean(), nullable=False),
         sa.Column("active_at", sa.Float(), nullable=False),
@@ -100,6 +163,22 @@ def upgrade() -> None:
     )
     op.create_index("ix_session_group", "session", ["tenant", "group"])
     op.create_index("ix_session_scope_id", "session", ["scope_id"])
+    op.create_table(
+        "verdict",
+        sa.Column("id", BIG_ID, nullable=False),
+        sa.Column("tenant", sa.String(), nullable=False),
+        sa.Column("scope_id", BIG_ID, nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("right", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["scope_id"],
+            ["scope.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("scope_id", "subject", "key", "source"),
+    )
     op.create_table(
         "digest",
         sa.Column("session_id", BIG_ID, nullable=False),
@@ -184,6 +263,8 @@ def upgrade() -> None:
         sa.Column("pinned", sa.Boolean(), nullable=False),
         sa.Column("task", sa.String(), nullable=True),
         sa.Column("standing", sa.Boolean(), nullable=False),
+        sa.Column("document", sa.String(), nullable=True),
+        sa.Column("place", sa.String(), nullable=True),
         sa.Column("tokens", sa.Integer(), nullable=False),
         sa.Column("terms", sa.LargeBinary(), nullable=False),
         sa.Column("text", sa.String(), nullable=False),
@@ -198,6 +279,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("scope_id", "seq"),
         sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_entry_document",
+        "entry",
+        ["scope_id", "document"],
+        sqlite_where=sa.text("document IS NOT NULL"),
+        postgresql_where=sa.text("document IS NOT NULL"),
     )
     op.create_index("ix_entry_event_id", "entry", ["event_id"])
     op.create_table(

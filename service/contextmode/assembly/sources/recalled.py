@@ -7,12 +7,14 @@ from typing import NamedTuple
 from contextmode.assembly.candidates import Brief, Candidate, Claim, Frame, Source
 from contextmode.assembly.labels import as_label, as_source, as_turn, speaker_label
 from contextmode.assembly.sources.notes import CITATION_TOKENS, note
-from contextmode.context import Item
+from contextmode.context import Item, preview
+from contextmode.memory.facts.snapshot import Snapshot
 from contextmode.memory.recall.entries import Entry
 from contextmode.memory.recall.recaller import Found, Recalled
 from contextmode.memory.sessions.events import DATA_TYPES
 from contextmode.retrieval.tokens import TokenCounter
 
+_VALUE_COLUMNS = 80
 _REASONS = {
     "pinned": "pinned",
     "reported": "reported for the current exchange",
@@ -25,7 +27,7 @@ class _Line(NamedTuple):
     """An entry as it is shown. It is kept with the entry, since counting is most of the cost."""
 
     counter: TokenCounter
-    language: str
+    wording: tuple[str, str]  # the language, and any mark that it is outdated
     text: str
     tokens: int
     heading: Frame | None
@@ -36,9 +38,9 @@ def recalled_sources(brief: Brief, recalled: Recalled) -> list[Source]:
     data = [found for found in recalled.found if found.entry.kind in DATA_TYPES]
     turns = [found for found in recalled.found if found.entry.kind not in DATA_TYPES]
     return [
-        _offer(brief, recalled.pinned, Claim.PINNED),
-        _offer(brief, [*recalled.reported, *data], Claim.ORDINARY),
-        _offer(brief, turns, Claim.ORDINARY),
+        _offer(brief, recalled.pinned, Claim.PINNED, recalled.snapshot),
+        _offer(brief, [*recalled.reported, *data], Claim.ORDINARY, recalled.snapshot),
+        _offer(brief, turns, Claim.ORDINARY, recalled.snapshot),
         _not_shortlisted(recalled),
     ]
 
@@ -47,32 +49,33 @@ def _not_shortlisted(recalled: Recalled) -> Iterator[Item]:
     for name, count, reason in (
         ("outranked", recalled.outranked, "ranked too low to fit, or a repeat"),
         ("irrelevant", recalled.irrelevant, "not relevant to the input"),
+        ("facts", recalled.snapshot.others, "not relevant enough to the input"),
     ):
         if count:
-            text = f"{count:,} more stored {'event' if count == 1 else 'events'}"
+            text = (
+                f"{count:,} more stored {'fact' if name == 'facts' else 'event'}{'s' * (count > 1)}"
+            )
             yield Item(name, "others", "long_term", text, 0, 0, "memory", reason)
 
 
-def _offer(brief: Brief, found: Iterable[Found], claim: Claim) -> Iterator[Candidate]:
-    fences: dict[bool, Frame] = {}
+def _offer(
+    brief: Brief, found: Iterable[Found], claim: Claim, snapshot: Snapshot
+) -> Iterator[Candidate]:
     for each in found:
         entry, line = each.entry, each.entry.shown
-        if not line or line.counter is not brief.counter or line.language != brief.language:
-            line = entry.shown = _line(brief, entry)
+        mark = _outdated_mark(brief, snapshot, entry) if snapshot.outdated else ""
+        if not line or line.counter is not brief.counter or line.wording != (brief.language, mark):
+            line = entry.shown = _line(brief, entry, mark)
         cited = line.heading is None
-        if cited not in fences:
-            fences[cited] = brief.fence(
-                "retrieved" if cited else "remembered", claim != Claim.PINNED
-            )
         item = Item(
             entry.key, entry.kind, "retrieval" if cited else "long_term", entry.text, line.tokens,
-            each.score, entry.source, _reason(each), entry.session,
+            each.score, entry.source, _reason(each) + "; outdated" * bool(mark), entry.session,
         )  # fmt: skip
         yield note(
             brief,
             item,
-            partial(_write, brief, entry),
-            fences[cited],
+            partial(_write, brief, entry, mark),
+            brief.fence("retrieved" if cited else "remembered", claim != Claim.PINNED),
             claim=claim,
             order=(entry.at, entry.seq),
             covers=line.covers,
@@ -82,25 +85,33 @@ def _offer(brief: Brief, found: Iterable[Found], claim: Claim) -> Iterator[Candi
         )
 
 
-def _line(brief: Brief, entry: Entry) -> _Line:
-    count, text = brief.counter.count, _write(brief, entry, entry.text)
-    tokens, heading = count(text) + CITATION_TOKENS, None
-    if entry.kind not in DATA_TYPES:
-        day = f"[{entry.time.date()}]\n"
-        tokens, heading = tokens - CITATION_TOKENS, Frame(day, "", count(day))
-    return _Line(brief.counter, brief.language, text, tokens, heading, (entry.identity,))
+def _outdated_mark(brief: Brief, snapshot: Snapshot, entry: Entry) -> str:
+    outdated = None if entry.kind in DATA_TYPES else snapshot.outdates(entry)
+    if outdated is None or outdated.now is None:
+        return brief.labels["outdated"] if outdated else ""
+    return brief.labels["replaced"].format(now=as_label(preview(outdated.now.text, _VALUE_COLUMNS)))
 
 
-def _write(brief: Brief, entry: Entry, text: str) -> str:
+def _line(brief: Brief, entry: Entry, mark: str) -> _Line:
+    text, cited = _write(brief, entry, mark, entry.text), entry.kind in DATA_TYPES
+    tokens = brief.counter.count(text) + CITATION_TOKENS * cited
+    heading = None if cited else brief.day(entry.time)
+    return _Line(brief.counter, (brief.language, mark), text, tokens, heading, (entry.identity,))
+
+
+def _write(brief: Brief, entry: Entry, mark: str, text: str) -> str:
     labels = brief.labels
     if entry.kind in DATA_TYPES:
-        origin = entry.speaker or entry.source
-        label = labels[origin] if origin in ("tool", "document") else as_label(origin)
+        origin = brief.source(entry.source)
+        label = f"{as_label(entry.speaker)} ({origin})" if entry.speaker else origin
         return f"{label}, {entry.time.date()}: {as_source(text)}\n"
     if entry.kind == "summary":
-        return f"{labels['summary']}: {as_label(text)}\n"
+        return f"{labels['summary']}: {as_label(text)}{mark}\n"
     role = entry.role if entry.kind == "turn" and entry.role in ("user", "assistant") else "system"
-    return f"{speaker_label(entry.speaker, labels[role])}: {as_turn(text)}\n"
+    label = speaker_label(entry.speaker, labels[role])
+    if brief.credibility.rank(entry.source) == "staff":
+        label = f"{label} ({labels['staff']})" if entry.speaker else labels["staff"]
+    return f"{label}: {as_turn(text)}{mark}\n"
 
 
 def _reason(found: Found) -> str:

@@ -1,0 +1,1 @@
+"""Documents in collections: storing them, and finding their passages."""

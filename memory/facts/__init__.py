@@ -1,0 +1,1 @@
+"""Claims about users and subjects, and whom to believe when they disagree."""

@@ -1,0 +1,109 @@
+"""A user's memory in process: what ranking needs to know of conversations, and the user's facts."""
+
+from collections.abc import Hashable
+from datetime import datetime
+
+import numpy as np
+from sqlalchemy import Connection
+
+from contextmode.memory.facts.ledger import Ledger
+from contextmode.memory.facts.standing import Judge
+from contextmode.memory.recall.entries import Entry, Scope
+from contextmode.memory.recall.entry_index import EntryIndex
+from contextmode.retrieval.arrays import Growing, Mask
+from contextmode.retrieval.terms import split_terms
+
+NO_ROW = -1
+
+
+class UserIndex(EntryIndex):
+    def _reset(self, epoch: int) -> None:
+        super()._reset(epoch)
+        self.pinned: list[int] = []
+        self.at = Growing(np.float64)
+        self.position = Growing(np.intp)
+        self.tokens = Growing(np.float32)
+        self.priority = Growing(np.float32)
+        self.standing = Growing(np.bool_)
+        self.asks = Growing(np.bool_)
+        self.from_user = Growing(np.bool_)
+        self.in_dialogue = Growing(np.bool_)
+        self.is_summary = Growing(np.bool_)
+        self.is_document = Growing(np.bool_)
+        self.is_fact = Growing(np.bool_)
+        self.first_alike = Growing(np.intp)  # the first row that says the same
+        # The rows before and after, in the same conversation.
+        self.previous = Growing(np.intp)
+        self.following = Growing(np.intp)
+        # Sessions and named speakers are numbered as they appear.
+        self.session = Growing(np.intp)
+        self.speaker = Growing(np.intp)
+        self.sessions: dict[str | None, int] = {}
+        self.speakers_by_term: dict[str, list[int]] = {}
+        self.ledger = Ledger()
+        self.fact_rows: dict[str, int] = {}
+        self._speakers: dict[str | None, int] = {None: 0}
+        self._last_row_of_session: dict[str | None, int] = {}
+        self._first_rows: dict[Hashable, int] = {}
+        self._current: tuple[int, Mask] = (-1, np.zeros(0, np.bool_))
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + self.ledger.nbytes
+
+    def current_facts(self, judge: Judge, now: datetime) -> Mask:
+        """The rows of facts that hold. Replaced ones stay indexed, which spares a reload."""
+        self.ledger.settle(judge, now)
+        if (self._current[0], len(self._current[1])) != (self.ledger.version, len(self)):
+            mask = np.zeros(len(self), np.bool_)
+            mask[[self.fact_rows[id] for id in self.ledger.by_id if id in self.fact_rows]] = True
+            self._current = (self.ledger.version, mask)
+        return self._current[1]
+
+    def _is_behind(self, scope: Scope) -> bool:
+        return super()._is_behind(scope) or scope.claims > self.ledger.claims
+
+    def _load(self, connection: Connection, scope: Scope) -> None:
+        super()._load(connection, scope)
+        self.ledger.load(connection, scope)
+
+    def _append(self, added: list[Entry]) -> None:
+        first = len(self)
+        super()._append(added)
+        rows = list(enumerate(added, first))
+        self.pinned += [row for row, entry in rows if entry.pinned]
+        self.fact_rows |= {entry.key: row for row, entry in rows if entry.kind == "fact"}
+        for name in ("at", "position", "tokens", "priority", "standing"):
+            getattr(self, name).extend([getattr(entry, name) for entry in added])
+        kinds = np.array([entry.kind for entry in added])
+        self.is_summary.extend(kinds == "summary")
+        self.is_document.extend(kinds == "retrieved_doc")
+        self.is_fact.extend(kinds == "fact")
+        self.in_dialogue.extend((kinds == "turn") | (kinds == "tool_result"))
+        self.asks.extend([entry.text.endswith(("?", "？")) for entry in added])
+        self.from_user.extend(
+            [entry.role == "user" and entry.kind != "retrieved_doc" for entry in added]
+        )
+        self.session.extend(
+            [self.sessions.setdefault(e.session, len(self.sessions)) for e in added]
+        )
+        self.speaker.extend([self._speaker_number(entry.speaker) for entry in added])
+        self.first_alike.extend([self._first_rows.setdefault(e.identity, row) for row, e in rows])
+        self._link(first)
+
+    def _speaker_number(self, name: str | None) -> int:
+        if name is not None and name not in self._speakers:
+            self._speakers[name] = len(self._speakers)
+            # One character of a Chinese name is a common word far more often than a mention.
+            for term in {term for term in split_terms(name) if len(term) > 1}:
+                self.speakers_by_term.setdefault(term, []).append(self._speakers[name])
+        return self._speakers[name]
+
+    def _link(self, first: int) -> None:
+        self.previous.extend(np.full(len(self) - first, NO_ROW))
+        self.following.extend(np.full(len(self) - first, NO_ROW))
+        for row in (first + self.in_dialogue.values[first:].nonzero()[0]).tolist():
+            session = self.entries[row].session
+            if (before := self._last_row_of_session.get(session)) is not None:
+                self.previous.values[row], self.following.values[before] = before, row
+            self._last_row_of_session[session] = row

@@ -1,0 +1,74 @@
+"""Routes for documents. None reads a path on the server or fetches a URL."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from litestar import delete, get, post
+from litestar.datastructures import UploadFile
+from litestar.enums import RequestEncodingType
+from litestar.params import Body, Parameter
+
+from contextmode.documents import NewText
+from contextmode.engine import Answer, AskRequest, Engine
+from contextmode.errors import InvalidInputError
+from contextmode.memory.documents.records import Document
+
+
+@dataclass(frozen=True)
+class DocumentPage:
+    documents: list[Document]
+    next: str | None
+
+
+@post("/v1/documents", sync_to_thread=True, tags=["documents"])
+def add_text(engine: Engine, data: NewText) -> Document:
+    """Add a text, or replace the one with its id."""
+    return engine.documents.add_text(**dict(data))
+
+
+@post("/v1/documents/upload", sync_to_thread=True, tags=["documents"])
+def upload(
+    engine: Engine, data: Annotated[dict[str, Any], Body(media_type=RequestEncodingType.MULTI_PART)]
+) -> Document:
+    """Add the form's `file`. Its other fields are those of a text, with `metadata` as JSON."""
+    fields = dict(data)
+    file = fields.pop("file", None)
+    if not isinstance(file, UploadFile):
+        raise InvalidInputError("file: one uploaded file is required")
+    if unknown := fields.keys() - (NewText.model_fields.keys() - {"text"}):
+        raise InvalidInputError(f"{min(unknown):.80}: unknown field")
+    if isinstance(fields.get("metadata"), str):
+        try:
+            fields["metadata"] = json.loads(fields["metadata"])
+        except (ValueError, RecursionError) as error:
+            raise InvalidInputError(f"metadata: is not JSON: {error}") from None
+    return engine.documents.add_bytes(file.file.read(), file.filename, **fields)
+
+
+@get("/v1/documents", sync_to_thread=True, tags=["documents"])
+def list_documents(
+    engine: Engine,
+    collection: str = "default",
+    user: str | None = None,
+    after: Annotated[str | None, Parameter(query="next")] = None,
+    limit: int = 100,
+) -> DocumentPage:
+    """List a collection's documents by id; with `user`, that user's private ones."""
+    found = engine.documents.list(collection=collection, user=user, after=after, limit=limit)
+    return DocumentPage(found, found[-1].id if len(found) == limit else None)
+
+
+@delete("/v1/documents", sync_to_thread=True, tags=["documents"])
+def remove(engine: Engine, id: str, collection: str = "default", user: str | None = None) -> None:
+    """Remove a document."""
+    engine.documents.remove(id, collection=collection, user=user)
+
+
+@post("/v1/ask", status_code=200, sync_to_thread=True, tags=["documents"])
+def ask(engine: Engine, data: AskRequest) -> Answer:
+    """The passages for a question and, with a language model, its cited answer."""
+    return engine.ask(**dict(data))
+
+
+routes = [add_text, upload, list_documents, remove, ask]

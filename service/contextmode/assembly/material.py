@@ -1,0 +1,195 @@
+"""Read all that one prompt may use. After this, nothing touches the store."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from contextmode.assembly.candidates import Brief, Source
+from contextmode.assembly.conversation import is_user_turn, last_rounds
+from contextmode.assembly.history import Asked, History, find_input, histories, question
+from contextmode.assembly.labels import LABELS
+from contextmode.assembly.sources import given
+from contextmode.assembly.sources.clashes import Statement, find_clashes, notices
+from contextmode.assembly.sources.facts import known
+from contextmode.assembly.sources.passages import passage_sources
+from contextmode.assembly.sources.recalled import recalled_sources
+from contextmode.assembly.sources.recent import recent, summary
+from contextmode.assembly.sources.teamwork import Teamwork, gather_teamwork
+from contextmode.context import Conflict, conflict_of
+from contextmode.memory.documents.finder import Findings, Sought
+from contextmode.memory.documents.records import visible_scopes
+from contextmode.memory.facts.claims import NOTE, claims_mentioned
+from contextmode.memory.facts.snapshot import Shown, about_subjects
+from contextmode.memory.recall.query import Query
+from contextmode.memory.recall.recaller import Recalled, Wanted
+from contextmode.memory.sessions.messages import content_text, is_parts
+from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.sessions.window import HeldEvent, View, Window
+from contextmode.memory.store import Store
+from contextmode.memory.validation import (
+    Checked,
+    Count,
+    Id,
+    Json,
+    JsonObject,
+    LongId,
+    Metadata,
+    Time,
+    check_size,
+)
+from contextmode.policy import Policy
+from contextmode.retrieval.terms import language_of
+from contextmode.retrieval.tokens import TokenCounter
+
+# In full mode, this many of the last events are listed one by one when they do not fit.
+_LISTED_EVENTS = 200
+
+
+class ContextRequest(Checked):
+    input: Json = Field(None, description="Text, or a list of content parts")
+    max_tokens: Annotated[Count, Field(strict=True)] | None = None
+    tools: list[JsonObject] | None = None
+    at: Time | None = None
+    task: Id | None = None
+    filter: Metadata | None = None
+    focus: LongId | None = None
+
+    @field_validator("input")
+    @classmethod
+    def _check_input(cls, content: Any) -> Any:
+        if not (content is None or isinstance(content, str) or is_parts(content, "user")):
+            raise ValueError("must be text, or a list of parts that each have a type")
+        check_size(content_text(content))
+        return content
+
+
+@dataclass(frozen=True, slots=True)
+class Material:
+    brief: Brief
+    request: ContextRequest
+    asked: Asked
+    instructions: list[HeldEvent]
+    histories: list[History]
+    recalled: Recalled
+    facts: list[Shown]
+    findings: Findings
+    teamwork: Teamwork
+    clashes: list[Conflict]
+    conflicts: list[Conflict]
+    degraded: list[str]
+
+    def sources(self, history: History) -> Iterator[Source]:
+        """Within a slot, an earlier one is served first."""
+        brief = self.brief
+        # A note whose own turn is recalled says nothing new, and comes last.
+        recalled = {(found.entry.session, found.entry.key) for found in self.recalled.found}
+        repeats = [
+            each
+            for each in self.facts
+            if _is_quote(each) and (each.fact.session, each.fact.event) in recalled
+        ]
+        yield given.current(brief, self.asked, self.request.tools)
+        yield given.instructions(brief, self.instructions)
+        yield recent(brief, history, self.asked)
+        yield summary(brief, history)
+        yield notices(brief, self.clashes)
+        yield known(brief, [each for each in self.facts if each not in repeats])
+        yield from self.teamwork.sources(brief)
+        yield from passage_sources(brief, self.findings)
+        yield from recalled_sources(brief, self.recalled)
+        yield known(brief, repeats)
+
+
+def gather(
+    store: Store,
+    policy: Policy,
+    counter: TokenCounter,
+    request: ContextRequest,
+    state: SessionState,
+) -> Material:
+    budget = policy.budget if request.max_tokens is None else request.max_tokens
+    now, judge = request.at or datetime.now(UTC), store.judge(state.scope.tenant)
+    stateless = policy.mode == "stateless"
+    with store.windows.using(state.id, Window) as window:
+        view = window.view(store.database, state, budget, _LISTED_EVENTS * (policy.mode == "full"))
+    asked = find_input(view, request.input)
+    forms = histories(view, asked, state, policy, budget)
+    text, earlier = question(view, asked)
+    query = Query(text, store.encoder, () if stateless else earlier)
+    language = language_of(text) if policy.language == "auto" else policy.language
+    brief = Brief(
+        state.name,
+        policy,
+        counter,
+        budget,
+        language,
+        LABELS[language],
+        query.weights,
+        judge.credibility,
+    )
+
+    with store.database.reading() as connection:
+        collections, subjects = visible_scopes(
+            connection, state.scope.tenant, policy.collections, state.user
+        )
+        mentioned = (
+            claims_mentioned(connection, subjects, query.text) if subjects and not stateless else []
+        )
+    wanted = _wanted(brief, view, forms[-1], now)
+    teamwork = gather_teamwork(store, state, policy, request.task, wanted.reported)
+    recalled = teamwork.without_runs(store.recaller.recall(state.scope, query, wanted))
+    findings = store.finder.find(
+        collections, query, Sought(request.filter, now, policy.max_passages, request.focus)
+    )
+    facts = recalled.snapshot.facts + about_subjects(
+        mentioned, judge, query, now, policy.half_life_days
+    )
+    facts.sort(key=lambda each: not each.always)
+
+    clashes = find_clashes(
+        brief, store.clashes, findings.passages, facts, _said_by_user(view, recalled, stateless)
+    )
+    disputes = [
+        conflict_of(e.dispute, judge.rank, None if e.fact.subject else state.user)
+        for e in facts
+        if e.dispute
+    ]
+    conflicts = [*disputes, *clashes, *teamwork.conflicts]
+    return Material(
+        brief, request, asked, view.instructions, forms, recalled, facts, findings, teamwork,
+        clashes, conflicts, sorted(query.degraded),
+    )  # fmt: skip
+
+
+def _wanted(brief: Brief, view: View, history: History, now: datetime) -> Wanted:
+    # Data handed in during the last rounds was meant for this exchange, whatever it says.
+    rounds = last_rounds(view.events, max(brief.policy.min_recent_rounds, 1))
+    opener = rounds[0].opener if rounds else None
+    answers = [held.event.position for each in rounds for held in each.answer]
+    return Wanted(
+        now=now,
+        half_life_days=brief.policy.half_life_days,
+        tokens=brief.budget,
+        session=brief.session,
+        in_view_from=history.start,
+        reported=[held.event.position for each in rounds for held in each.data],
+        reported_from=opener.event.position if opener else 1,
+        answered_at=max(answers, default=0),
+        documents_only=brief.policy.mode == "stateless",
+    )
+
+
+def _said_by_user(view: View, recalled: Recalled, stateless: bool) -> Iterator[Statement]:
+    """The last two turns, and then those recalled that still hold."""
+    for held in [held for held in view.events[-4:] if is_user_turn(held) and not stateless]:
+        yield Statement(held.text, held.event.source, held.event.at)
+    for entry, *_ in recalled.found:
+        if (entry.kind, entry.role) == ("turn", "user") and not recalled.snapshot.outdates(entry):
+            yield Statement(entry.text, entry.source, entry.time)
+
+
+def _is_quote(each: Shown) -> bool:
+    return each.fact.key == NOTE and not each.always and each.dispute is None

@@ -1,0 +1,113 @@
+"""Notices where a passage disagrees with another, with a rule, or with the user."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import combinations, islice, product
+from typing import NamedTuple
+
+from contextmode.assembly.candidates import Brief, Candidate
+from contextmode.assembly.labels import as_label
+from contextmode.assembly.sources.notes import note
+from contextmode.context import Conflict, Item, Side, preview
+from contextmode.memory.documents.finder import Excerpt
+from contextmode.memory.facts.claims import NOTE
+from contextmode.memory.facts.clashes import Clashes
+from contextmode.memory.facts.credibility import RANKS
+from contextmode.memory.facts.snapshot import Shown
+from contextmode.memory.recall.query import states_wish
+
+_COMPARED = 4  # of each kind, the best
+_NOTICES = 3
+_QUOTE_COLUMNS = 240
+
+
+class Statement(NamedTuple):
+    text: str
+    source: str
+    at: datetime
+    origin: str | None = None  # the document; two passages of one are taken to agree
+
+
+def find_clashes(
+    brief: Brief,
+    clashes: Clashes,
+    passages: list[Excerpt],
+    facts: list[Shown],
+    said: Iterator[Statement],
+) -> list[Conflict]:
+    """`said` holds the user's turns that the prompt may show, the most telling first."""
+    texts = [
+        Statement(each.text, each.document.source, each.entries[0].time, each.document.key)
+        for each in passages[:_COMPARED]
+    ]
+    notes = [
+        Statement(str(f.value), str(f.source), f.at)
+        for f, *_ in facts
+        if f.key == NOTE and not f.inferred
+    ]
+    denials = [
+        Statement(f"no {f.value}", str(f.source), f.at)
+        for f, *_ in facts
+        if f.negated and not f.inferred
+    ]
+    rules = [each for each in notes[:_COMPARED] if brief.credibility.rank(each.source) != "user"]
+    if not texts and not rules:
+        return []
+    stated = (*denials[:_COMPARED], *notes[:_COMPARED], *islice(said, _COMPARED))
+    others = list({each.text: each for each in stated}.values())
+    pairs = [*combinations(texts, 2), *product(texts + rules, others)]
+    found: dict[frozenset[str | None], Conflict] = {}
+    for one, other in pairs:
+        sides = frozenset((one.origin or one.source, other.origin or other.source))
+        if (
+            len(sides) == 2
+            and sides not in found
+            and (difference := clashes.between(one.text, other.text))
+        ):
+            found[sides] = _conflict(brief, one, other, difference)
+    return list(found.values())[:_NOTICES]
+
+
+def notices(brief: Brief, conflicts: list[Conflict]) -> Iterator[Candidate]:
+    for number, conflict in enumerate(conflicts, 1):
+        winner, loser = (
+            brief.labels["says"].format(
+                source=brief.source(str(side.source)),
+                value=f'"{preview(side.value, _QUOTE_COLUMNS)}"',
+            )
+            for side in (conflict.winner, conflict.others[0])
+        )
+        text = brief.labels["clash"].format(winner=winner, loser=loser)
+        item = Item(
+            f"conflict-{number}", "conflict", "long_term", text, 0, 0, "memory", conflict.reason
+        )
+        fence = brief.fence("known", changes_with_input=True)
+        yield note(
+            brief,
+            item,
+            lambda text: f"{as_label(text)}\n",
+            fence,
+            order=("\U0010ffff", math.inf, number),
+        )
+
+
+def _conflict(brief: Brief, one: Statement, other: Statement, difference: str) -> Conflict:
+    rank = brief.credibility.rank
+
+    def strength(each: Statement) -> tuple[float, float]:
+        # A user's wish yields only to a rule; their belief, also to a document.
+        wish = difference in ("polarity", "meaning") and states_wish(each.text)
+        place = 0.5 if rank(each.source) == "user" and wish else RANKS.index(rank(each.source))
+        return place, -each.at.timestamp()
+
+    winner, loser = sorted((one, other), key=strength)
+    reason = f"{rank(winner.source)} outranks {rank(loser.source)}"
+    if rank(winner.source) == rank(loser.source):
+        reason = "of equal sources, it is the newer"
+    elif rank(winner.source) == "user" and rank(loser.source) != "inference":
+        reason = "on their own preferences, the user's word decides"
+    sides = [
+        Side(each.text, each.source, rank(each.source), each.origin) for each in (winner, loser)
+    ]
+    return Conflict("text", difference, sides[0], sides[1:], reason)

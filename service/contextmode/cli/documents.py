@@ -1,0 +1,152 @@
+"""Commands that add documents and answer from them."""
+
+import threading
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from contextmode.cli.common import (
+    DEFAULT_DATA,
+    AsJson,
+    Collection,
+    Data,
+    Filter,
+    Focus,
+    Limit,
+    open_engine,
+    parse_json,
+    report,
+)
+from contextmode.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from contextmode.documents import FileReport, Options
+    from contextmode.engine import Engine
+
+documents = typer.Typer(help="List and remove documents.", no_args_is_help=True)
+
+Owner = Annotated[str | None, typer.Option("--user", "-u", help="Whose private documents.")]
+
+
+def ingest(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files and folders.")],
+    collection: Collection = None,
+    user: Owner = None,
+    source: Annotated[str, typer.Option(help="Decides their credibility.")] = "document",
+    metadata: Annotated[str | None, typer.Option(help="A JSON object, for filters.")] = None,
+    valid_from: Annotated[str | None, typer.Option(help="An ISO 8601 time.")] = None,
+    valid_until: Annotated[str | None, typer.Option(help="An ISO 8601 time.")] = None,
+    data: Data = DEFAULT_DATA,
+    as_json: AsJson = False,
+) -> None:
+    """Add files and sync folders. Run it again to resume, or to pick up changes."""
+    options: Options = {
+        "collection": collection or "default",
+        "user": user,
+        "source": source,
+        "metadata": parse_json("metadata", metadata),
+        "valid_from": valid_from,
+        "valid_until": valid_until,
+    }
+    with open_engine(data, create=True) as engine:
+        reports = [each for path in paths for each in _ingest(engine, path, options)]
+        _wait_for_vectors(engine)
+    counts = Counter(each.status for each in reports)
+    lines = [f"failed: {each.error}" for each in reports if each.status == "failed"]
+    lines.append(", ".join(f"{count} {status}" for status, count in counts.items()) or "no files")
+    report(as_json, {"files": reports}, lines)
+    if counts["failed"]:
+        raise typer.Exit(1)
+
+
+def ask(
+    question: str,
+    collection: Collection = None,
+    user: Owner = None,
+    filter: Filter = None,
+    focus: Focus = None,
+    max_tokens: Annotated[int | None, typer.Option(help="Bounds the model's prompt.")] = None,
+    data: Data = DEFAULT_DATA,
+    as_json: AsJson = False,
+) -> None:
+    """Print a cited answer if a language model is configured, and otherwise the passages."""
+    wanted = parse_json("filter", filter)
+    with open_engine(data) as engine:
+        _wait_for_vectors(engine)
+        answer = engine.ask(
+            question,
+            user=user,
+            collection=collection,
+            filter=wanted,
+            focus=focus,
+            max_tokens=max_tokens,
+        )
+    lines = [f"{answer.text}\n"] if answer.text else []
+    for item in answer.sources:
+        lines.append(
+            f"[{item.citation}] {item.document}" + (f", {item.place}" if item.place else "")
+        )
+        lines += [] if answer.text else [f"{item.text}\n"]
+    report(as_json, answer, lines)
+
+
+@documents.command("list")
+def list_documents(
+    collection: Collection = None,
+    user: Owner = None,
+    after: Annotated[str | None, typer.Option(help="The last id of the page before.")] = None,
+    limit: Limit = 100,
+    data: Data = DEFAULT_DATA,
+    as_json: AsJson = False,
+) -> None:
+    """List a collection's documents."""
+    with open_engine(data) as engine:
+        found = engine.documents.list(
+            collection=collection or "default", user=user, after=after, limit=limit
+        )
+    report(
+        as_json, {"documents": found}, (f"{each.id}  {each.passages} passages" for each in found)
+    )
+
+
+@documents.command()
+def remove(
+    id: str, collection: Collection = None, user: Owner = None, data: Data = DEFAULT_DATA
+) -> None:
+    """Remove a document, by its id or its file's path."""
+    with open_engine(data) as engine:
+        engine.documents.remove(id, collection=collection or "default", user=user)
+
+
+def _ingest(engine: "Engine", path: Path, options: "Options") -> "list[FileReport]":
+    from tqdm import tqdm
+
+    from contextmode.documents import FileReport
+
+    try:
+        if not path.is_dir():
+            document = engine.documents.add_file(path, **options)
+            return [FileReport(document.id, "added", document.passages)]
+        with tqdm(desc="reading", unit=" files", leave=False) as bar:
+
+            def advance(_: FileReport, total: int) -> None:
+                bar.total = total
+                bar.update()
+
+            return engine.documents.add_folder(path, progress=advance, **options)
+    except InvalidInputError as error:
+        return [FileReport(str(path), "failed", error=str(error))]
+
+
+def _wait_for_vectors(engine: "Engine") -> None:
+    from tqdm import tqdm
+
+    settling = threading.Thread(target=engine.settle, daemon=True)
+    settling.start()
+    total = engine.health().unindexed
+    with tqdm(desc="embedding", unit=" passages", total=total, leave=False, delay=2) as bar:
+        while settling.is_alive():
+            settling.join(0.5)
+            bar.update(total - engine.health().unindexed - bar.n)
