@@ -110,11 +110,49 @@ NOT_THE_USERS = """
     我是金卡会员吗 =>
     我叫了外卖还没到 =>
 """
+AFTER_A_COMPANION = """
+    My uncle needs it by Friday. Address is 6 Weir Road, Stroud =>
+    My uncle needs it by Friday. My address is 6 Weir Road => address=6 Weir Road
+    The courier got lost. Address is 6 Weir Road => address=6 Weir Road
+    hi | What is your son's email so I can invite him? | kit@example.com =>
+    这是送我舅的。地址是绍兴市越城区兰亭路4号 =>
+"""
+UNEXPLAINED = """
+    Reception phone: 415-555-0102 =>
+    Daytime trouble again. Contact phone: 415-555-0102 => phone=415-555-0102
+    loop in our legal team as well, law@example.com =>
+    you still send mail to kit@example.com, which bounces =>
+    物业电话13900001234 =>
+    联系电话13900001234 => phone=13900001234
+    hi | Any allergies? | good question =>
+    天气一冷鼻子过敏 =>
+"""
+REPLACED_WITHOUT_A_PHRASE = """
+    My name is Mira Holt | Thanks, Mira. | Myra Holt => name=Myra Holt
+    I'm a gold member | Our records say bronze. | ah, fair enough, bronze => membership=bronze
+    I live in Leeds | Noted. | the new bike has comfort, grip, and speed => city=Leeds
+    我叫孙磊 | 好的 | 手滑了，孙蕾 => name=孙蕾
+    I'm allergic to oats and rye | Noted. | my mistake, only rye => allergy=rye
+    I'm allergic to oats | Noted. | typo, I wanted the egg roll => allergy=oats
+"""
+STALE = """
+    I live at 27 Mill Lane | Saved. | it's 29 not 27 =>
+    my email is bakre@example.com | Saved. | typo: baker =>
+    I'm a gold member | Thanks. | why was I demoted to bronze? =>
+    我住在成都 | 好 | 跳槽来武汉啦 =>
+    my cell is 415-555-0188 | Saved. | hmm better take that off the file =>
+    I'm Ines and I live in Porto | Hello! | erase everything you know about me =>
+    I'm a gold member | Thanks. | I changed to the silver frame => membership=gold
+    我住在成都 | 好 | 车票改成去武汉的 => city=成都
+    my cell is 415-555-0188 | The mug is in your basket. | remove that => phone=415-555-0188
+    I'm Ines | Hello! | how do I delete all my details? => name=Ines
+"""
+TABLES = STATED, ANSWERED, CHANGED, UNCHANGED, NOT_THE_USERS
+TABLES += AFTER_A_COMPANION, UNEXPLAINED, REPLACED_WITHOUT_A_PHRASE, STALE
 
 
 @pytest.mark.parametrize(
-    ("dialogue", "expected"),
-    cases(STATED) + cases(ANSWERED) + cases(CHANGED) + cases(UNCHANGED) + cases(NOT_THE_USERS),
+    ("dialogue", "expected"), [case for table in TABLES for case in cases(table)]
 )
 def test_the_current_values_after_a_dialogue(dialogue, expected):
     assert values_after(dialogue) == expected

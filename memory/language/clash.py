@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from itertools import pairwise
 
@@ -13,6 +14,9 @@ _READ_CHARS = 2000  # several times a passage
 _READ_SENTENCES = 20
 _SAME_SUBJECT = 0.5  # of the shorter sentence's terms, the share that the other must have
 _SAME_DENIAL = 0.6  # of the denied terms, the share that the other must affirm
+_SAME_SCOPE = 0.5  # the same, of those after the negation, where the subject is shared
+_FRAME_TERMS = 40  # aligning is quadratic
+_FOREVER = 1e12
 _TOLERANCE = 0.02  # a year is 12 months, and also 365 days
 _MONEY = ("dollars", "euros", "pounds", "yuan")
 _QUANTITY = " \0 "  # stands where a quantity was
@@ -23,14 +27,25 @@ _Range = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)
+class _Denial:
+    """One clause's terms, on each side of its negation."""
+
+    topic: _Terms
+    scope: _Terms
+    order: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class _Sentence:
     terms: _Terms
     subject: _Terms  # the terms before the first quantity
     affirmed: _Terms
-    denials: list[_Terms]  # the terms of each clause with a negation
+    denials: list[_Denial]
+    order: tuple[str, ...]  # the terms as they come
     preceded: dict[str, str]  # the term before each term, in its clause
     quantities: dict[str, list[_Range]]
     contrasts: dict[int, _Terms]
+    dated: bool  # it holds for a named time alone
 
 
 def clash(a: str, b: str) -> str | None:
@@ -47,15 +62,15 @@ def clash(a: str, b: str) -> str | None:
                 same = _overlap(one.quantities[kind], other.quantities[kind])
                 agreeing[kind] = agreeing.get(kind, False) or same
     if differing := [kind for kind, same in agreeing.items() if not same]:
-        return "duration" if "duration" in differing else "amount"
+        return "duration" if {"duration", "clock"} & set(differing) else "amount"
     denied = any(_denies(one, other, theirs) or _denies(other, one, ours) for one, other in pairs)
     return "polarity" if denied else None
 
 
 def _comparable(one: _Sentence, other: _Sentence) -> bool:
-    return not one.terms.isdisjoint(other.terms) and all(
-        names & other.contrasts.get(index, names) for index, names in one.contrasts.items()
-    )
+    if one.terms.isdisjoint(other.terms) or one.dated != other.dated:
+        return False
+    return all(names & other.contrasts.get(index, names) for index, names in one.contrasts.items())
 
 
 def _told_apart(shared: _Terms, one: _Sentence, other: _Sentence) -> bool:
@@ -73,15 +88,32 @@ def _overlap(ours: list[_Range], theirs: list[_Range]) -> bool:
 
 def _denies(one: _Sentence, other: _Sentence, others_text: list[_Sentence]) -> bool:
     """Whether one denies what the other affirms and its text nowhere denies."""
-    # "No returns after 30 days" and "no returns on gold plans" are limits, not denials.
-    if one.quantities or one.contrasts.keys() - other.contrasts.keys():
+    # "No returns on gold plans" is a limit, not a denial.
+    if one.contrasts.keys() - other.contrasts.keys():
         return False
+    conceded = [denial.scope for sentence in others_text for denial in sentence.denials]
     return any(
-        len(denial & other.affirmed) >= _SAME_DENIAL * len(denial)
-        and not _told_apart(denial & other.terms, one, other)
-        and not any(denial & theirs for sentence in others_text for theirs in sentence.denials)
+        _is_affirmed(denial, other)
+        and not _are_siblings(denial, other)
+        and not _told_apart((denial.topic | denial.scope) & other.terms, one, other)
+        and not any(denial.scope & scope for scope in conceded)
         for denial in one.denials
     )
+
+
+def _is_affirmed(denial: _Denial, other: _Sentence) -> bool:
+    whole, shared = denial.topic | denial.scope, denial.scope & other.affirmed
+    if shared and len(whole & other.affirmed) >= _SAME_DENIAL * len(whole):
+        return True
+    # One Chinese character is too little to go by.
+    telling = len("".join(shared)) > 1 and len(shared) >= _SAME_SCOPE * len(denial.scope)
+    return telling and len(denial.topic & other.terms) >= _SAME_SUBJECT * len(denial.topic)
+
+
+def _are_siblings(one: _Denial, other: _Sentence) -> bool:
+    """One frame with one part swapped, as for the lid and the tray, speaks of two things."""
+    edits = SequenceMatcher(None, one.order, other.order, autojunk=False).get_opcodes()
+    return [edit[0] for edit in edits if edit[0] != "equal"] == ["replace"] and len(edits) > 1
 
 
 @lru_cache(maxsize=512)
@@ -103,15 +135,19 @@ def _analyse(sentence: str) -> _Sentence:
     for clause in _pattern("clause_end").split(with_digits(sentence)):
         binding = not _pattern("circumstance").search(clause)
         rest = _take_quantities(clause, quantities if binding else {})
-        rest, negations = _pattern("negation").subn(" ", rest)
+        sides = _pattern("negation").split(rest)
+        rest, negations = " ".join(sides), len(sides) - 1
         if subject is None and _QUANTITY in rest:
             subject = [*terms, *_terms(rest.partition(_QUANTITY)[0])]
         terms += (words := _terms(rest))
         preceded |= {term: before for before, term in pairwise(words)}
         if binding and not negations:
             affirmed.update(words)
-        elif binding and negations == 1 and len("".join(words)) > 1:
-            denials.append(frozenset(words))
+        elif binding and negations == 1 and len("".join(words)) > 1 and not _limits(quantities):
+            topic, scope = (frozenset(_terms(side)) for side in sides)
+            if not scope:  # "smoking is prohibited"
+                topic, scope = scope, topic
+            denials.append(_Denial(topic, scope, tuple(words[:_FRAME_TERMS])))
     contrasts = {
         index: frozenset(names)
         for index, pattern in enumerate(load("clash")["contrasts"])
@@ -122,14 +158,28 @@ def _analyse(sentence: str) -> _Sentence:
         frozenset(subject or terms),
         frozenset(affirmed),
         denials,
+        tuple(terms[:_FRAME_TERMS]),
         preceded,
         quantities,
         contrasts,
+        _pattern("dated").search(sentence) is not None,
     )
+
+
+def _limits(quantities: dict[str, list[_Range]]) -> bool:
+    """Whether a negation so far only sets a bound, as in "no returns after 30 days"."""
+    return any(low < _FOREVER for ranges in quantities.values() for low, _ in ranges)
 
 
 def _take_quantities(clause: str, into: dict[str, list[_Range]]) -> str:
     """Record the clause's quantities by kind, and return the clause without them."""
+    for found in _pattern("clock").finditer(clause):
+        hour, minute = (int(number) for number in re.findall(r"\d+", f"{found[0]} 0")[:2])
+        minutes = 60 * (hour % 12) + minute  # "at 8" may be morning or evening
+        into.setdefault("clock", []).append((minutes, minutes))
+    clause, lasting = _pattern("forever").subn(_QUANTITY, _pattern("clock").sub(_QUANTITY, clause))
+    if lasting:
+        into.setdefault("duration", []).append((_FOREVER, _FOREVER))
     for kind, size, pattern in _units() if re.search(r"\d", clause) else ():
         for found in pattern.finditer(clause):
             sizes = [size * float(number.replace(",", "")) for number in found.groups() if number]

@@ -27,6 +27,8 @@ class FieldRules:
     shape: Pattern
     telling: Pattern
     evident: Pattern
+    kind: Pattern
+    moves: Pattern
 
 
 @dataclass(frozen=True, slots=True)

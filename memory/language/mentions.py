@@ -14,7 +14,16 @@ STATED = 0.9
 ANSWERED = 0.8
 IMPLIED = 0.7
 
+# The share of characters that a retyped value keeps: as a rule, where the user says that it was
+# wrong (one character of a two-character name), and where they do not.
+_RETYPED = 0.6
+_RESPELT = 0.5
+_RESPELT_UNSAID = 0.65
+_ASIDE_CHARS = 20  # room for a "sorry" or "it's" beside a respelling
+
 _ASKED_ABOUT = frozenset({"order_id", "request"})  # "Where is order 1042?" still gives the order
+
+_OF_THE_CASE = _ASKED_ABOUT | {"contact_channel"}  # the user's, whoever else the turn is about
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +47,18 @@ class Reader:
     def mentions(self) -> list[Mention]:
         found = [*self._phrases(), *self._shapes()]
         if all(mention.negated for mention in found):
-            found += self._answer()
+            readings = (self._answer(), self._replacement())
+            found += next(filter(None, readings if self._is_asked() else readings[::-1]), [])
         found = list(self._with_retries(sorted(found, key=lambda mention: mention.start)))
         return list(filter(self._is_meant, found))
 
     def _is_meant(self, mention: Mention) -> bool:
         asking = mention.key not in _ASKED_ABOUT and self._turn.is_question(mention.start)
         meant = self._turn.is_own if mention.negated else self._turn.asserts
-        return not asking and meant(mention.start, mention.end)
+        if asking or not meant(mention.start, mention.end):
+            return False
+        personal = not mention.negated and mention.key not in _OF_THE_CASE
+        return not (personal and self._turn.follows_another(mention.start))
 
     def _mention(self, found: re.Match[str], confidence: float, negated: bool = False) -> Mention:
         start, end = found.span(found.lastindex or 0)
@@ -77,7 +90,23 @@ class Reader:
             if start < end and (confidence := self._evidence(start, end, listed)):
                 listed, said = end, self._turn.written[start:end]
                 denied = self._turn.is_denied(start, end)
-                yield Mention(self._rules.key, said, start, end, denied, confidence)
+                if denied or not self._is_unsure(start, end):
+                    yield Mention(self._rules.key, said, start, end, denied, confidence)
+
+    def _is_unsure(self, start: int, end: int) -> bool:
+        """Whether words that no rule reads may make it another's value, or a bad one."""
+        turn = self._turn
+        if self._rules.key in _OF_THE_CASE:
+            return False
+        first = max(turn.clause(start)[0], start - REACH_CHARS)
+        if turn.has("qualified", first, start) and not turn.has("self", first, start):
+            return True
+        if not turn.is_doubted(start, end):
+            return False
+        labels = self._rules.cue.finditer(self._text, first, start)
+        link = self._marks["link"]
+        linked = any(link.fullmatch(self._text, label.end(), start) for label in labels)
+        return not linked or turn.has("doubt", first, start)
 
     def _evidence(self, start: int, end: int, listed: int) -> float | None:
         rules, turn, text = self._rules, self._turn, self._text
@@ -93,11 +122,22 @@ class Reader:
         alone = leads and (last <= end or self._marks["answer_end"].match(text, end))
         amends = self._held and (turn.corrects or turn.marks("change") or turn.marks("addition"))
         if rules.telling.fullmatch(text[start:end]) and (
-            alone or self._is_asked() or rules.cue.search(text) or amends
+            (alone and self._is_listed(first))
+            or self._is_asked()
+            or rules.cue.search(text)
+            or amends
         ):
             return ANSWERED
         similar = (amends or alone) and lookalike(text[start:end], self._held)
-        return IMPLIED if similar or (alone and self._is_asked()) else None
+        same_form = turn.corrects and _form(text[start:end]) in map(_form, self._held)
+        return IMPLIED if similar or same_form or (alone and self._is_asked()) else None
+
+    def _is_listed(self, clause: int) -> bool:
+        """Whether only other details lead up to the clause; any other words may say whose it is."""
+        if self._rules.key in _OF_THE_CASE or clause == self._turn.sentence(clause)[0]:
+            return True
+        before = self._text[slice(*self._turn.clause(clause - 1))]
+        return self._marks["detail"].search(before) is not None
 
     def _is_of_another_kind(self, start: int, end: int, own_cue: int) -> bool:
         """Whether the nearest label is for something else: a tracking number, another field."""
@@ -121,8 +161,48 @@ class Reader:
             start = lead.end() if lead else start
             if start < end and not self._turn.has("no_answer", start, end):
                 found = self._rules.answer.match(self._text, start)
-                return self._pick(start) or ([self._mention(found, IMPLIED)] if found else [])
+                bare = [self._mention(found, IMPLIED)] if found else []
+                return self._pick(start) or list(filter(self._is_plausible, bare))
         return []
+
+    def _is_plausible(self, reply: Mention) -> bool:
+        """Any short phrase has the form of a reply, so an open field wants some further sign."""
+        if reply.key == "allergy":
+            return self._rules.kind.search(reply.said) is not None
+        return self._is_asked() or reply.key not in ("name", "city") or not reply.said.islower()
+
+    def _replacement(self) -> list[Mention]:
+        """A clause that is only a respelling of a current value, or another of its kind."""
+        turn, rules = self._turn, self._rules
+        if not self._held or rules.answer is NOTHING:
+            return []
+        amends = turn.corrects or turn.marks("change") or rules.kind.search(turn.previous)
+        if not amends and not any(map(turn.was_echoed, self._held)):
+            return []
+        for start, end in reversed(turn.clauses()):
+            lead = self._marks["filler"].match(self._text, start, end)
+            found = rules.answer.match(self._text, lead.end() if lead else start)
+            if not found or found.end() > end or turn.is_denied(*found.span()):
+                continue
+            mention = self._mention(found, IMPLIED)
+            if mention.said.lower() in map(str.lower, self._held):
+                continue
+            if rules.kind.fullmatch(mention.said):
+                if amends and (turn.corrects or not rules.many) and not turn.marks("no_update"):
+                    return [mention]
+            elif not rules.many and self._is_respelling(mention.said):
+                return [mention]
+        return []
+
+    def _is_respelling(self, said: str) -> bool:
+        """Many words resemble a short name, so with no slip owned up to, it must be the reply."""
+        turn = self._turn
+        if turn.marks("mistake") and not said.islower():
+            return lookalike(said, self._held, _RESPELT) is not None
+        old = lookalike(said, self._held, _RESPELT_UNSAID)
+        if old is None or old[0].lower() != said[0].lower() or not turn.was_echoed(old):
+            return False
+        return len(turn.text) <= len(said) + _ASIDE_CHARS
 
     def _pick(self, start: int) -> list[Mention]:
         """Read "the first one" against the choices that the assistant offered."""
@@ -158,7 +238,13 @@ class Reader:
         )
 
 
-def lookalike(value: str, known: Sequence[str]) -> str | None:
+def lookalike(value: str, known: Sequence[str], share: float = _RETYPED) -> str | None:
     """The known value that this one could be a retyping of."""
     by_case = {old.upper(): old for old in known}
-    return next((by_case[old] for old in get_close_matches(value.upper(), by_case, n=1)), None)
+    close = get_close_matches(value.upper(), by_case, n=1, cutoff=share)
+    return by_case[close[0]] if close else None
+
+
+def _form(value: str) -> str:
+    """The value with its digits masked, which the numbers of one series share."""
+    return re.sub(r"\d", "0", value.upper())

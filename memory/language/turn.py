@@ -36,12 +36,17 @@ class Turn:
         """Whether the user mends a slip, or answers that the assistant found no such thing."""
         return bool(self.marks("mistake") or self.grammar.marks["unfound"].search(self.previous))
 
+    @cached_property
+    def was_acknowledged(self) -> bool:
+        """Whether the assistant has only confirmed taking something down."""
+        return self.grammar.marks["noted"].match(self.previous) is not None
+
     def was_echoed(self, value: str) -> bool:
         """Whether the assistant has just used the value, or its first word, as with a name."""
-        return any(_places(word, self.previous) for word in value.split()[:1])
+        return any(places(word, self.previous) for word in value.split()[:1])
 
     def find(self, value: str) -> list[Span]:
-        return _places(value, self.text)
+        return places(value, self.text)
 
     def marks(self, name: str) -> list[Span]:
         if name not in self._found:
@@ -64,7 +69,7 @@ class Turn:
 
     def asserts(self, start: int, end: int) -> bool:
         """Whether the words are meant as true, and of the user."""
-        after = self.text[end : self.sentence(end)[1]]
+        after = self.text[end : end + REACH_CHARS]
         return self.is_own(start, end) and not self.grammar.marks["anothers_after"].match(after)
 
     def is_own(self, start: int, end: int) -> bool:
@@ -79,6 +84,23 @@ class Turn:
             or any(first < end and start < last for first, last in hidden)
             or self._is_anothers(sentence, start)
         )
+
+    def follows_another(self, at: int) -> bool:
+        """Whether the talk has turned to someone else, and this clause does not turn it back."""
+        if self.has("self", *self.clause(at)):
+            return False
+        companion, you = self.grammar.marks["companion"], self.grammar.marks["yourself"]
+        others = [end for _, end in self.marks("companion") if end <= at]
+        if not others:
+            return any(companion.search(one) and not you.search(one) for one in self.questions[-1:])
+        return not any(others[-1] <= start <= at for start, _ in self.marks("own"))
+
+    def is_doubted(self, start: int, end: int) -> bool:
+        """Whether a value's clause, or a next one that refers to it, says anything against it."""
+        first, last = self.clause(start)[0], self.clause(end)[1]
+        if remark := self.grammar.marks["remark"].match(self.text, last):
+            last = self.clause(remark.end())[1]
+        return self.has("doubt", first, start) or self.has("doubt", end, last)
 
     def is_denied(self, start: int, end: int) -> bool:
         """Whether the words around a value say that it is wrong or outdated."""
@@ -128,7 +150,7 @@ class Turn:
         return secret_spans(self.text)
 
 
-def _places(value: str, text: str) -> list[Span]:
+def places(value: str, text: str) -> list[Span]:
     if not value or narrow(value).lower() not in text.lower():  # spares compiling a pattern
         return []
     return [found.span() for found in compiled([literals([value])]).finditer(text)]

@@ -1,10 +1,13 @@
 """Find the current values that a turn takes back. In doubt they go: a stale value misleads."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from contextmode.memory.language.grammar import FieldRules
 from contextmode.memory.language.mentions import IMPLIED, Mention
-from contextmode.memory.language.turn import REACH_CHARS, Span, Turn
+from contextmode.memory.language.turn import REACH_CHARS, Span, Turn, places
+
+_PIECE = re.compile(r"[a-zA-Z]{4,40}|[0-9]{2,20}")
 
 
 def withdrawals(
@@ -17,38 +20,101 @@ def withdrawals(
         for value in held
         if value.lower() not in restated
         for span in turn.find(value)
-        if turn.is_denied(*span) or rules.ended.search(turn.text[slice(*turn.clause(span[0]))])
+        if turn.is_denied(*span) or _is_removed(turn, rules, span)
     ]
+    found += _all_but_one(turn, rules, held)
+    found += (Mention(rules.key, "", *span, negated=True) for span in turn.marks("erase_all"))
     if not found and not given:
         meant = held[-2] if len(held) > 1 and turn.marks("former") else held[-1]
         latest = meant if rules.many else ""
-        spans = _unnamed(turn, rules, meant, sole)
-        found = [Mention(rules.key, latest, *span, True, IMPLIED) for span in spans][:1]
+        spans = (
+            *_by_name(turn, rules),
+            *_by_pointing(turn, rules, meant, sole),
+            *_by_fragment(turn, rules, meant),
+            *_by_rival(turn, rules, meant),
+        )
+        found = [Mention(rules.key, latest, *span, True, IMPLIED) for span in spans]
     return [
-        one for one in found if turn.is_own(one.start, one.end) and not turn.is_question(one.start)
+        one for one in found if turn.is_own(one.start, one.end) and not _is_open(turn, one.start)
     ]
 
 
-def _unnamed(turn: Turn, rules: FieldRules, latest: str, sole: bool) -> Iterator[Span]:
-    """Where the value is taken back by its field's name, as "it", or as partly mistyped."""
+def _is_open(turn: Turn, at: int) -> bool:
+    return turn.is_question(at) and not turn.has("why", *turn.clause(at))
+
+
+def _is_removed(turn: Turn, rules: FieldRules, span: Span) -> bool:
+    (start, end), (first, last) = span, turn.clause(span[0])
+    return (
+        turn.has("retract_before", max(first, start - REACH_CHARS), start)
+        or turn.has("retract_after", end, last)
+        or rules.ended.search(turn.text[first:last]) is not None
+    )
+
+
+def _all_but_one(turn: Turn, rules: FieldRules, held: Sequence[str]) -> list[Mention]:
+    """As in "correction: only shellfish"."""
+    named = {value: spans[0] for value in held if (spans := turn.find(value))}
+    return [
+        Mention(rules.key, value, start, end, True, IMPLIED)
+        for start, end in named.values()
+        if turn.marks("mistake") and turn.has("only", max(0, start - REACH_CHARS), start)
+        for value in held
+        if value not in named
+    ]
+
+
+def _by_name(turn: Turn, rules: FieldRules) -> Iterator[Span]:
+    """As in "delete my address"; just after something was saved, any word for the field will do."""
+    names = [rules.noun, rules.cue] if turn.was_acknowledged and not rules.many else [rules.noun]
+    spans = (found.span() for name in names for found in name.finditer(turn.text))
+    return (span for span in spans if _is_removed(turn, rules, span))
+
+
+def _by_pointing(turn: Turn, rules: FieldRules, latest: str, sole: bool) -> Iterator[Span]:
+    """As in "forget that" or "the last digit is wrong", where this field is the one in view."""
     text = turn.text
-    for noun in rules.noun.finditer(text):
-        first, last = turn.clause(noun.start())
-        if (
-            turn.has("retract_before", max(first, noun.start() - REACH_CHARS), noun.start())
-            or turn.has("retract_after", noun.end(), last)
-            or rules.ended.search(text[first:last])
-        ):
-            yield noun.span()
     named = any(other.noun.search(text) for other in turn.grammar.fields)
     if named and not rules.noun.search(text):
         return
     # Assistants say the user's name all the time, so that is no sign of what "it" is.
-    echoed = rules.key != "name" and turn.was_echoed(latest)
-    if named or echoed or rules.noun.search(turn.previous):
+    recent = turn.was_echoed(latest) or (sole and turn.was_acknowledged)
+    named = named or (sole and rules.cue.search(text) is not None)
+    in_view = named or (recent and rules.key != "name") or rules.noun.search(turn.previous)
+    if in_view:
         yield from (span for span in turn.clauses() if turn.has("retract_it", *span))
-        yield from turn.marks("disowned")
-    elif sole and turn.corrects:
+    if in_view or (sole and turn.corrects):
         yield from turn.marks("disowned")
     if turn.corrects:
         yield from (piece.span() for piece in rules.piece.finditer(text))
+
+
+def _by_fragment(turn: Turn, rules: FieldRules, latest: str) -> Iterator[Span]:
+    """As in "sorry, 41 not 14": a piece of the value is mended, so the whole is unknown."""
+    if turn.marks("mistake") and rules.shape.fullmatch(latest):
+        pieces = _PIECE.findall(latest.lower())
+        for word in _PIECE.finditer(turn.text):
+            typed = word[0].lower()
+            if typed not in pieces and sorted(typed) in map(sorted, pieces):  # transposed
+                yield word.span()
+    if turn.corrects or turn.was_acknowledged or turn.was_echoed(latest):
+        for found in turn.grammar.marks["not_this"].finditer(turn.text):
+            if places(found[found.lastindex or 0], latest):
+                yield found.span()
+
+
+def _by_rival(turn: Turn, rules: FieldRules, latest: str) -> Iterator[Span]:
+    """A change is told beside another value of this kind, in words that no rule reads."""
+    if rules.many or turn.find(latest):
+        return
+    text = turn.text
+    rivals = list(rules.kind.finditer(text)) if rules.moves.search(text) else []
+    if turn.corrects or turn.marks("change"):
+        rivals += (one for one in rules.shape.finditer(text) if rules.telling.fullmatch(one[0]))
+    for start, end in (rival.span() for rival in rivals):
+        first, last = turn.clause(start)
+        aside = turn.has("no_update", first, last) or turn.has("other_label", first, start)
+        if aside or turn.follows_another(start) or turn.is_doubted(start, end):
+            continue
+        if turn.asserts(start, end):
+            yield start, end
