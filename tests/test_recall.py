@@ -57,7 +57,7 @@ def test_an_answer_comes_with_its_question(remember, chat):
 
 
 def test_an_unrelated_question_recalls_nothing_and_says_so(remember, chat):
-    remember("My order A-1042 arrived broken.", "I will send another.")
+    remember("The kettle arrived broken.", "I will send another.")
     question = "Who composed The Magic Flute?"
     chat.add("user", question)
     context = chat.context(question)
@@ -153,7 +153,7 @@ def test_older_turns_of_the_same_session_are_recalled(engine, open_session):
     assert "My locker number is 5821." in texts(chat.context("Which locker?").items, "long_term")
 
 
-@pytest.mark.parametrize("fault", [{"limit": 0}, {"limit": 1001}, {"at": "soon"}, {"user": None}])
+@pytest.mark.parametrize("fault", [{"limit": 0}, {"limit": 1001}, {"at": "soon"}, {"user": ""}])
 def test_a_bad_search_names_its_field(engine, fault):
     with pytest.raises(InvalidInputError, match=next(iter(fault))):
         engine.search("x", **{"user": "ana"} | fault)

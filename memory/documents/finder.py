@@ -20,10 +20,13 @@ from contextmode.retrieval.code.codemap import Ref
 from contextmode.retrieval.errors import InvalidInputError
 from contextmode.retrieval.fusion import Match, chance_relevance, fuse
 from contextmode.retrieval.likeness import is_near_copy
+from contextmode.retrieval.terms import language_of
 
-VECTOR_WEIGHT = 1.5
-GATE = 0.13  # how far above chance the best passage must be
-BEHIND = 0.3  # and how far behind the best the others may be
+_VECTOR_WEIGHT = 1.1
+# How far above chance the best passage must be. Across languages, keywords add nothing to it.
+_GATE, _GATE_ACROSS_LANGUAGES = 0.18, 0.1
+_BEHIND = 0.3  # how far behind the best the others may be
+_CLEAR = 0.05  # unless they are this far above the gate themselves
 _MAX_CANDIDATES = 2000
 _CHANGES = 3
 
@@ -123,17 +126,18 @@ class Finder:
                     )
                     yield (
                         index,
-                        fuse(index.match_terms(query.weights), vectors, VECTOR_WEIGHT),
+                        fuse(index.match_terms(query.weights), vectors, _VECTOR_WEIGHT),
                         allowed,
                     )
 
 
 def _relevant(index: PassageIndex, match: Match, allowed: Mask, query: Query) -> Mask:
-    gate = chance_relevance(len(index)) + GATE
-    best = float(match.relevance.max(where=allowed, initial=-1))
-    passed = match.relevance >= np.float32(
-        max(best - BEHIND, gate - GATE) if best >= gate else gate
-    )
+    top = int(np.where(allowed, match.relevance, -1).argmax())
+    best, chance = float(match.relevance[top]), chance_relevance(len(index))
+    same_language = language_of(index.entries[top].text) == language_of(query.text)
+    gate = chance + (_GATE if same_language else _GATE_ACROSS_LANGUAGES)
+    bar = gate if best < gate else min(max(best - _BEHIND, gate - _CLEAR), gate + _CLEAR)
+    passed = match.relevance >= np.float32(bar)
     if query.identifiers:
         passed |= index.match_terms(dict.fromkeys(query.identifiers, 1.0)).coverage > 0
     return passed & allowed

@@ -93,7 +93,7 @@ def add_claims(
         for fact in stored
         if not (fact.subject or fact.kind == "retraction" or specs.spec(fact.key).internal)
     )
-    add_entries(connection, scope, [entry_row(_entry(fact)) for fact in searchable])
+    add_entries(connection, scope, [entry_row(_entry(fact, specs)) for fact in searchable])
     return stored
 
 
@@ -158,7 +158,7 @@ def _facts(rows: Iterable[Any]) -> list[Fact]:
     return [Fact(*row[:_ID], str(row[_ID]), *row[_ID + 1 :]) for row in ordered]  # type: ignore[call-arg]
 
 
-def _entry(fact: Fact) -> Entry:
+def _entry(fact: Fact, specs: Fields) -> Entry:
     text = fact.text if fact.key == NOTE else fact.text.replace("_", " ", fact.key.count("_"))
     return Entry(
         kind="fact",
@@ -169,6 +169,7 @@ def _entry(fact: Fact) -> Entry:
         source=fact.source or fact.kind,
         session=fact.session,
         role="user",
+        speaker=specs.spec(fact.key).description or None,  # "Where do I live?" names no key
         priority=9,
         standing=fact.key in _STANDING_KEYS,
     )

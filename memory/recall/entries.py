@@ -117,8 +117,9 @@ def entry_row(entry: Entry) -> dict[str, Any]:
 
 
 def _context_terms(entry: Entry) -> list[str]:
-    """A passage is also found by its title and heading, and anything else by its date."""
-    return split_terms(entry.speaker or "") if entry.kind == "passage" else date_terms(entry.time)
+    """A passage is also found by its heading, a fact by its field, and the rest by their dates."""
+    labelled = entry.kind in ("passage", "fact")
+    return split_terms(entry.speaker or "") if labelled else date_terms(entry.time)
 
 
 def add_entries(connection: Connection, scope: Scope, rows: Sequence[dict[str, Any]]) -> None:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from contextmode.memory.facts.ledger import Ledger
 from contextmode.memory.facts.snapshot import Snapshot, take_snapshot
 from contextmode.memory.facts.standing import Judge
 from contextmode.memory.recall import ranking
@@ -72,7 +73,8 @@ class Recaller:
             holds = ~ranked.index.is_fact.values | ranked.current_facts
             comparable = holds & (ranked.match.has_vector | (ranked.match.coverage > 0))
             rows = ranking.best_rows(ranked.score, comparable, max(limit, ranking.RIVAL_ROWS))
-            return _found(ranked, ranking.newest_first(ranked, rows)[:limit], "match")
+            found = _found(ranked, ranking.newest_first(ranked, rows), "match")
+            return _beside_their_facts(found, ranked.index.ledger)[:limit]
 
     def recall(self, scope: Scope, query: Query, wanted: Wanted) -> Recalled:
         """What is pinned or reported, what is relevant, and the user's facts."""
@@ -93,6 +95,22 @@ class Recaller:
             vectors = self._indexes.match_vector(index, scope, query)
             facts = index.current_facts(self._judge_of(scope.tenant), now)
             yield ranking.rank(index, query, vectors, facts, now.timestamp(), half_life_days)
+
+
+def _beside_their_facts(found: list[Found], ledger: Ledger) -> list[Found]:
+    """The turn that a fact came from goes just before it, and one that it outdated after it."""
+    facts = {each.entry.key: place for place, each in enumerate(found) if each.entry.kind == "fact"}
+    if not facts:
+        return found
+    places = {(each.entry.session, each.entry.key): float(n) for n, each in enumerate(found)}
+    for claim, successor, _ in ledger.outdated:
+        if successor and successor.id in facts and (turn := (claim.session, claim.event)) in places:
+            places[turn] = max(places[turn], facts[successor.id] + 0.5)
+    for id, place in facts.items():
+        fact = ledger.by_id[id].fact
+        if (turn := (fact.session, fact.event)) in places:
+            places[turn] = min(places[turn], place - 0.5)
+    return sorted(found, key=lambda each: places[each.entry.session, each.entry.key])
 
 
 def _choose(ranked: Ranking, wanted: Wanted, query: Query) -> Recalled:

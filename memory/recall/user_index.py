@@ -87,7 +87,9 @@ class UserIndex(EntryIndex):
         self.session.extend(
             [self.sessions.setdefault(e.session, len(self.sessions)) for e in added]
         )
-        self.speaker.extend([self._speaker_number(entry.speaker) for entry in added])
+        self.speaker.extend(
+            [self._speaker_number(None if e.kind == "fact" else e.speaker) for e in added]
+        )
         self.first_alike.extend([self._first_rows.setdefault(e.identity, row) for row, e in rows])
         self._link(first)
 

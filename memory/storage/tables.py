@@ -151,7 +151,7 @@ class EntryRow(_TenantRow, table=True):
     session: str | None
     position: int
     role: str
-    speaker: str | None  # of a passage, its title and heading
+    speaker: str | None  # of a passage, its heading; of a fact, its field's description
     source: str
     at: float  # seconds since 1970, UTC
     priority: float

@@ -8,6 +8,8 @@ BENCHMARKS = {
     "recall": "evidence found in prompts, and restraint on unrelated questions",
     "speed": "context(), add() and start-up beside mem0",
     "summaries": "values kept, topic boundaries, and the cost of long and idle sessions",
+    "facts": "extraction, credibility, updates and conflicts",
+    "documents": "finding the right passage, and the right code",
     "peer_recall": "mem0's recall on the same conversations and budgets",
     "scale": "each interface, on usual and on ten times larger inputs",
 }

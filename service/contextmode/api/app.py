@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
+from typing import Any
 
 from litestar import Litestar, get, post
 from litestar.di import Provide
@@ -53,6 +54,12 @@ def health(engine: Engine) -> Health:
     return engine.health()
 
 
+def _operation_id(_: object, method: str, path: list[Any]) -> str:
+    """Litestar's own would give every handler that runs in a thread the same name."""
+    parts = (part if isinstance(part, str) else f"by_{part.name}" for part in path)
+    return "_".join([method.lower(), *parts])
+
+
 def create_app(engine: Engine) -> ASGIApp:
     app = Litestar(
         [
@@ -76,6 +83,7 @@ def create_app(engine: Engine) -> ASGIApp:
             title="contextmode",
             version=version("contextmode"),
             use_handler_docstrings=True,
+            operation_id_creator=_operation_id,
             # JSON only: litestar's reference pages load scripts from other sites.
             render_plugins=[JsonRenderPlugin(path=["/", "/openapi.json"])],
         ),

@@ -55,7 +55,7 @@ def history(
     return FactList(engine.facts.history(key, user=user, subject=subject))
 
 
-@post(["/facts/resolve", "/conflicts/resolve"], status_code=200, sync_to_thread=True)
+@post("/facts/resolve", status_code=200, sync_to_thread=True)
 def resolve(engine: Engine, data: Resolution) -> Fact:
     """Settle a fact on any value."""
     return engine.facts.resolve(**dict(data))

@@ -1,0 +1,128 @@
+"""Each interface at a usual size and at larger ones, and where ingesting spends its time."""
+
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from itertools import pairwise
+
+import httpx
+
+from benchmarks import data
+from benchmarks.report import header, milliseconds, p50, row
+from contextmode import Engine, Policy
+from contextmode.retrieval.encoder.onnx_model import OnnxModel
+
+COMMAND = [sys.executable, "-m", "contextmode"]
+
+
+def run():
+    data.cache_model()
+    header("Measure", "Result")
+    _interfaces()
+    row("Ingesting CMRC: the share of the time that the encoder runs", _encoder_share())
+    small, large = _passages()
+    row(
+        "context() over 1,000 / 100,000 passages (ms)",
+        f"{small:.2f} / {large:.2f} = {large / small:.2f}x",
+    )
+
+
+def _interfaces():
+    histories = data.rows("recall/locomo")
+    turns = [message for history in histories for _, message in data.turns(history)]
+    questions = [question["text"] for question in histories[0]["questions"]]
+    with tempfile.TemporaryDirectory() as folder:
+        with Engine.open(folder) as engine:
+            for size in (270, 2700):
+                for first in range(0, size, 30):
+                    chat = engine.session(f"{size}/{first}", user=str(size))
+                    chat.extend(turn | {"id": None} for turn in turns[first : first + 30])
+            engine.settle()
+
+            def library(user, text):
+                engine.session(user, user=user).context(text, max_tokens=2000)
+
+            _row_by_size("library", library, questions)
+        serve = [*COMMAND, "serve", "--data", folder, "--port", "0"]
+        with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
+            url = re.search(r"http://\S+", server.stderr.readline())[0]
+            try:
+                with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+
+                    def http(user, text):
+                        body = {"input": text, "max_tokens": 2000}
+                        client.post(f"/v1/sessions/{user}/context", json=body).raise_for_status()
+
+                    _row_by_size("HTTP", http, questions)
+            finally:
+                server.terminate()
+
+        def command_line(user, text):
+            subprocess.run(
+                [*COMMAND, "context", text, "-s", user, "--data", folder],
+                check=True,
+                capture_output=True,
+            )
+
+        _row_by_size("command line", command_line, questions[:3])
+
+
+def _row_by_size(interface, ask, questions):
+    usual, large = (
+        p50(milliseconds(lambda text, u=user: ask(u, text), questions)) for user in ("270", "2700")
+    )
+    row(f"context() on 270 / 2,700 turns, {interface} (ms)", f"{usual:.1f} / {large:.1f}")
+
+
+def _encoder_share():
+    """Of the time from the first document to `settle`, that in which a model run is under way."""
+    embed, changes, lock = OnnxModel.embed, [], threading.Lock()
+
+    def timed(model, texts):
+        with lock:
+            changes.append((time.perf_counter(), 1))
+        vectors = embed(model, texts)
+        with lock:
+            changes.append((time.perf_counter(), -1))
+        return vectors
+
+    documents = data.rows("passages/cmrc.documents")
+    with data.engine_with() as engine:
+        OnnxModel.embed, start = timed, time.perf_counter()
+        for each in documents:
+            engine.documents.add_text(each["text"], id=each["id"], title=each["title"])
+        engine.settle()
+        OnnxModel.embed, total = embed, time.perf_counter() - start
+    busy = running = 0
+    for (at, change), (until, _) in pairwise(changes):
+        running += change
+        busy += (until - at) * (running > 0)
+    return busy / total
+
+
+def _passages():
+    """Passages are ten words in a row from SciFact, short so that embedding them takes minutes."""
+    words = " ".join(each["text"] for each in data.rows("passages/scifact.documents")).split()
+    words = [word for word in words if word.isalpha()]
+    rng = random.Random(0)
+    questions = [question["text"] for question in data.rows("passages/scifact.questions")]
+    with data.engine_with() as engine:
+        for size in (1000, 100_000):
+            for number in range(size // 100):
+                starts = (rng.randrange(len(words) - 10) for _ in range(100))
+                text = "\n\n".join(
+                    f"# {n}\n\n{' '.join(words[at : at + 10])}" for n, at in enumerate(starts)
+                )
+                added = engine.documents.add_text(text, id=str(number), collection=str(size))
+                if added.passages != 100:
+                    raise RuntimeError(f"{added.passages} passages in place of 100")
+        engine.settle()
+        chats = [
+            engine.session(size, policy=Policy(collections=[size])) for size in ("1000", "100000")
+        ]
+        pairs = [milliseconds(lambda chat, q=q: chat.context(q), chats) for q in questions]
+    return [p50(times) for times in zip(*pairs, strict=True)]
