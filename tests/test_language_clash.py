@@ -11,6 +11,8 @@ from contextmode.memory.language.clash import clash
         ("Gift wrapping is free.", "Gift wrapping costs €3.", "amount"),
         ("Reminders go out by SMS.", "No texts, please.", "polarity"),
         ("Gift cards are refundable.", "Gift cards are not refundable.", "polarity"),
+        ("Deposits are refundable.", "Deposits are non-refundable.", "polarity"),
+        ("Members pay $5 for parking.", "Non-members pay $9 for parking.", None),
         ("押金在七个工作日内退还。", "押金在１５天内退还。", "duration"),
         ("开卡费为二十五元。", "开卡费为30元。", "amount"),
         ("礼品卡可以转让。", "礼品卡不可转让。", "polarity"),

@@ -27,9 +27,11 @@ def said(text):
 def values_after(dialogue, fields=BUILT_IN):
     """The current values after turns written as "user | assistant | user"."""
     turns = ["", *dialogue.split(" | ")]
-    current = {}
+    current, last, before = {}, [], []
     for previous, text in zip(turns[::2], turns[1::2], strict=True):
-        for one in extract(text, AT, previous, current, fields):
+        found = extract(text, AT, previous, current, fields, last or before)
+        before, last = last, [one for one in found if one.key and not one.negated]
+        for one in found:
             if one.key:
                 normal = fields.normal(one.key, one.value)
                 rest = [v for v in current.get(one.key, []) if fields.normal(one.key, v) != normal]
@@ -147,8 +149,44 @@ STALE = """
     my cell is 415-555-0188 | The mug is in your basket. | remove that => phone=415-555-0188
     I'm Ines | Hello! | how do I delete all my details? => name=Ines
 """
+TAKEN_BACK = """
+    I live in Oslo | Hello! | I prefer texts | Anything else? | I take that back => city=Oslo
+    I'm Ines, my cell is 415-555-0188 | Saved. | that's my son's, not mine => name=Ines
+    I'm allergic to rye | Noted. | allergic to figs | Noted. | scratch that => allergy=rye
+    my cell is 415-555-0188, email jo@example.com | Saved. | please erase both =>
+    please cancel order ZX-2001 | Done. | scratch that => order_id=ZX-2001
+    I'm a silver member | Welcome back. | well, it lapsed in May =>
+    我住在成都 | 好 | 我对芒果过敏 | 好 | 刚才那个不算 => city=成都
+    我叫孙磊，地址绍兴市越城区兰亭路4号 | 好 | 刚留的地址作废 => name=孙磊
+    I'm a silver member | Welcome back. | my voucher expired => membership=silver
+    I live in Oslo | Noted. | scratch that, make it Friday => city=Oslo
+    I live in Oslo | Noted. | can I take that back to the shop? => city=Oslo
+    I live in Oslo | Noted. | don't forget what I said => city=Oslo
+    I live in Oslo | Hi. | a mug | Added. | a cup | Added. | scratch that => city=Oslo
+"""
+MENDED = """
+    I'm Carin Moss | How can I help? | *Karin Moss => name=Karin Moss
+    I'm Carin Moss | Hello Carin. | *Karin =>
+    I'm Ines and I live in Linz | Noted. | sorry, I meant Graz => name=Ines; city=Graz
+    I'm Ines, my email is jo@exampel.org | Saved. | *example.org => name=Ines
+    I'm allergic to figs | Noted. | I meant kiwi => allergy=kiwi
+    我住在成都 | 有什么可以帮您 | 打错了，是重庆 => city=重庆
+    我是张海 | 张海您好 | 打错了，是章海 => name=章海
+    I live in Linz | Noted. | sorry, I meant Tuesday => city=Linz
+    I live in Linz | Noted. | oops, forgot the socks => city=Linz
+    I'm Carin Moss | Who is it for? | Karin Moss => name=Carin Moss
+"""
+LABELLED = """
+    Allergies: latex, sesame, eggs => allergy=latex; allergy=sesame; allergy=eggs
+    Allergies: sesame, delivery on Friday => allergy=sesame
+    Allergies: none =>
+    My son's allergies: sesame, eggs =>
+    Allergens: milk, soy =>
+    过敏史：头孢、芒果 => allergy=头孢; allergy=芒果
+"""
 TABLES = STATED, ANSWERED, CHANGED, UNCHANGED, NOT_THE_USERS
 TABLES += AFTER_A_COMPANION, UNEXPLAINED, REPLACED_WITHOUT_A_PHRASE, STALE
+TABLES += TAKEN_BACK, MENDED, LABELLED
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from contextmode.memory.language.afterthoughts import Recent, afterthoughts
 from contextmode.memory.language.fields import Fields
 from contextmode.memory.language.grammar import grammar
 from contextmode.memory.language.mentions import IMPLIED, Mention, Reader, lookalike
@@ -43,12 +44,17 @@ def extract(
     previous_assistant: str | None,
     current: Mapping[str, Sequence[str]],
     fields: Fields,
+    just_said: Sequence[Statement] = (),
 ) -> list[Statement]:
-    """The turn's statements, to be applied in order. `current` lists values oldest first."""
+    """The turn's statements, to be applied in order.
+
+    `current` lists values oldest first. `just_said` holds the values that the user last gave in
+    this session, one or two turns ago, which "scratch that" or "I meant Graz" refers to.
+    """
     text, previous = _ends(text).strip(), (previous_assistant or "")[-_QUESTION_CHARS:]
     languages = ("en", "zh") if _CHINESE.search(text + previous) else ("en",)
     turn = Turn(text, previous, grammar(fields, languages))
-    mentions = _mentions(turn, current)
+    mentions = _mentions(turn, current, _recent(turn, just_said))
     placed = [(one.start, found) for one in mentions for found in _keyed(one, turn, at, fields)]
     placed += _lasting(turn, at, mentions)
     ordered = [statement for _, statement in sorted(placed, key=lambda pair: pair[0])]
@@ -63,14 +69,27 @@ def _ends(text: str) -> str:
     return f"{head[0] if head else ''}\n{_UP_TO_FIRST_BREAK.split(tail, maxsplit=1)[1]}"
 
 
-def _mentions(turn: Turn, current: Mapping[str, Sequence[str]]) -> list[Mention]:
+def _mentions(
+    turn: Turn, current: Mapping[str, Sequence[str]], recent: list[Recent]
+) -> list[Mention]:
     found = []
     sole = sum(bool(values) for key, values in current.items() if key != "request") == 1
+    sole = sole and all(one.rules.key != "request" for one in recent)
     for rules in turn.grammar.fields:
         held = current.get(rules.key, ())[-_RECENT_VALUES:]
         given = Reader(turn, rules, held).mentions()
         found += given + (withdrawals(turn, rules, held, given, sole) if held else [])
-    return [one for one in found if not any(_gives_way(one, other) for other in found)]
+    found = [one for one in found if not any(_gives_way(one, other) for other in found)]
+    return found + afterthoughts(turn, recent, found)
+
+
+def _recent(turn: Turn, just_said: Sequence[Statement]) -> list[Recent]:
+    return [
+        Recent(rules, one.value)
+        for one in just_said[-_RECENT_VALUES:]
+        for rules in turn.grammar.fields
+        if rules.key == one.key and not one.negated
+    ]
 
 
 def _gives_way(one: Mention, other: Mention) -> bool:

@@ -18,6 +18,7 @@ class FieldRules:
     cue: Pattern
     cue_after: Pattern
     ended: Pattern
+    it_ended: Pattern
     piece: Pattern
     updates: Pattern
     asks: Pattern

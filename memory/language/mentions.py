@@ -197,6 +197,8 @@ class Reader:
     def _is_respelling(self, said: str) -> bool:
         """Many words resemble a short name, so with no slip owned up to, it must be the reply."""
         turn = self._turn
+        if len(said.split()) < len(self._held[-1].split()):  # only a part of it
+            return False
         if turn.marks("mistake") and not said.islower():
             return lookalike(said, self._held, _RESPELT) is not None
         old = lookalike(said, self._held, _RESPELT_UNSAID)

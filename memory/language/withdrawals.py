@@ -81,7 +81,7 @@ def _by_pointing(turn: Turn, rules: FieldRules, latest: str, sole: bool) -> Iter
     recent = turn.was_echoed(latest) or (sole and turn.was_acknowledged)
     named = named or (sole and rules.cue.search(text) is not None)
     in_view = named or (recent and rules.key != "name") or rules.noun.search(turn.previous)
-    if in_view:
+    if in_view and not turn.marks("other_choice"):
         yield from (span for span in turn.clauses() if turn.has("retract_it", *span))
     if in_view or (sole and turn.corrects):
         yield from turn.marks("disowned")
