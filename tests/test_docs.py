@@ -24,4 +24,4 @@ def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / target if target else page
         assert file.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in file.read_text().lower()
+        assert not anchor or f"#-{anchor}\n" in file.read_text().lower().replace(" ", "-")

@@ -23,12 +23,14 @@ from contextmode.retrieval.likeness import is_near_copy
 from contextmode.retrieval.terms import language_of
 
 _VECTOR_WEIGHT = 1.1
-# How far above chance the best passage must be. Across languages, keywords add nothing to it.
-_GATE, _GATE_ACROSS_LANGUAGES = 0.18, 0.1
+# How far above chance the best passage must be. The lower one is for where keywords add little:
+# across languages, and for a customer's own words ("my parcel") against a handbook's.
+_GATE, _LOW_GATE = 0.18, 0.08
 _BEHIND = 0.3  # how far behind the best the others may be
 _CLEAR = 0.05  # unless they are this far above the gate themselves
 _MAX_CANDIDATES = 2000
 _CHANGES = 3
+_RUNNERS_UP = 2
 
 Role = Literal["match", "target", "dependency", "test", "change"]
 
@@ -75,6 +77,7 @@ class Findings:
     passages: list[Excerpt] = field(default_factory=list)  # best first
     changes: list[Excerpt] = field(default_factory=list)
     copies: list[Excerpt] = field(default_factory=list)
+    runners_up: list[Excerpt] = field(default_factory=list)  # not shown, but may contradict
     others: int = 0
 
 
@@ -93,7 +96,7 @@ class Finder:
     def find(self, scopes: Sequence[Scope], query: Query, sought: Sought) -> Findings:
         """What a prompt should show: nothing, where nothing is relevant."""
         code: list[Excerpt] = []
-        lists, changes, total = [], [], 0
+        lists, changes, runners_up, total = [], [], [], 0
         refusal = InvalidInputError("focus: the collections hold no source code")
         for index, match, allowed in self._matches(scopes, query, sought):
             total += len(index)
@@ -103,6 +106,10 @@ class Finder:
                 refusal = error
             passed = _relevant(index, match, allowed, query)
             lists.append(_best(index, match, passed & index.is_passage.values, 2 * sought.limit))
+            if lists[-1]:
+                runners_up += _best(
+                    index, match, allowed & ~passed & index.is_passage.values, _RUNNERS_UP
+                )
             changes += _changes(index, match, passed, code[:1] + lists[-1][:2])
         if sought.focus and not code:
             raise refusal
@@ -111,7 +118,7 @@ class Finder:
             (e for e in _merged(lists) if e.entries[0] not in shown), sought.limit
         )
         others = total - len(shown) - len(passages) - len(copies) - len(changes[:_CHANGES])
-        return Findings(code, passages, changes[:_CHANGES], copies, others)
+        return Findings(code, passages, changes[:_CHANGES], copies, runners_up, others)
 
     def _matches(
         self, scopes: Sequence[Scope], query: Query, sought: Sought
@@ -135,7 +142,7 @@ def _relevant(index: PassageIndex, match: Match, allowed: Mask, query: Query) ->
     top = int(np.where(allowed, match.relevance, -1).argmax())
     best, chance = float(match.relevance[top]), chance_relevance(len(index))
     same_language = language_of(index.entries[top].text) == language_of(query.text)
-    gate = chance + (_GATE if same_language else _GATE_ACROSS_LANGUAGES)
+    gate = chance + (_GATE if same_language and not query.about_user else _LOW_GATE)
     bar = gate if best < gate else min(max(best - _BEHIND, gate - _CLEAR), gate + _CLEAR)
     passed = match.relevance >= np.float32(bar)
     if query.identifiers:

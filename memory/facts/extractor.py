@@ -73,7 +73,7 @@ class Extractor:
         judge = self._judge_of(state.scope.tenant)
         last = min(state.length, state.extracted + _STEP_EVENTS)
         with self._database.reading() as connection:
-            said = utterances(connection, state, state.extracted - 3, last)
+            said = utterances(connection, state, state.extracted - 5, last)
             known = claims_of(connection, state.scope, "", [key for key, _ in judge.fields.items()])
         found = list(_claims_in(said, state, known, judge))
         with self._database.writing() as connection:
@@ -100,11 +100,28 @@ def _claims_in(
         current: dict[str, list[str]] = {}
         for fact in held:
             current.setdefault(fact.key, []).append(str(fact.value))
-        for statement in extract(turn.text, turn.at, asked, current, judge.fields):
+        just_said = _just_said(said, turn, known, state.name)
+        for statement in extract(turn.text, turn.at, asked, current, judge.fields, just_said):
             claim = _claim(statement, turn, state.name)
             if statement.key:
                 known.append(replace(claim, id=str(_UNSTORED + len(known))))
             yield claim
+
+
+def _just_said(
+    said: Sequence[Utterance], turn: Utterance, known: list[Fact], session: str
+) -> list[Statement]:
+    """What the user's last turn stated, or else the one before: "scratch that" is about it."""
+    earlier = [each.key for each in said if each.is_users_own and each.position < turn.position]
+    for event in reversed(earlier[-2:]):
+        made = [
+            fact
+            for fact in known
+            if (fact.session, fact.event, fact.source) == (session, event, "user")
+        ]
+        if stated := [fact for fact in made if fact.kind == "claim" and not fact.negated]:
+            return [Statement(fact.key, str(fact.value)) for fact in stated]
+    return []
 
 
 def _claim(statement: Statement, turn: Utterance, session: str) -> Fact:

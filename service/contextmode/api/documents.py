@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from litestar import delete, get, post
+from litestar import Router, delete, get, post
 from litestar.datastructures import UploadFile
 from litestar.enums import RequestEncodingType
 from litestar.params import Body, Parameter
@@ -21,13 +21,13 @@ class DocumentPage:
     next: str | None
 
 
-@post("/v1/documents", sync_to_thread=True, tags=["documents"])
+@post("/documents", sync_to_thread=True)
 def add_text(engine: Engine, data: NewText) -> Document:
     """Add a text, or replace the one with its id."""
     return engine.documents.add_text(**dict(data))
 
 
-@post("/v1/documents/upload", sync_to_thread=True, tags=["documents"])
+@post("/documents/upload", sync_to_thread=True)
 def upload(
     engine: Engine, data: Annotated[dict[str, Any], Body(media_type=RequestEncodingType.MULTI_PART)]
 ) -> Document:
@@ -46,7 +46,7 @@ def upload(
     return engine.documents.add_bytes(file.file.read(), file.filename, **fields)
 
 
-@get("/v1/documents", sync_to_thread=True, tags=["documents"])
+@get("/documents", sync_to_thread=True)
 def list_documents(
     engine: Engine,
     collection: str = "default",
@@ -59,16 +59,17 @@ def list_documents(
     return DocumentPage(found, found[-1].id if len(found) == limit else None)
 
 
-@delete("/v1/documents", sync_to_thread=True, tags=["documents"])
+@delete("/documents", sync_to_thread=True)
 def remove(engine: Engine, id: str, collection: str = "default", user: str | None = None) -> None:
     """Remove a document."""
     engine.documents.remove(id, collection=collection, user=user)
 
 
-@post("/v1/ask", status_code=200, sync_to_thread=True, tags=["documents"])
+@post("/ask", status_code=200, sync_to_thread=True)
 def ask(engine: Engine, data: AskRequest) -> Answer:
     """The passages for a question and, with a language model, its cited answer."""
     return engine.ask(**dict(data))
 
 
-routes = [add_text, upload, list_documents, remove, ask]
+_HANDLERS = [add_text, upload, list_documents, remove, ask]
+routes = [Router("/v1", route_handlers=_HANDLERS, tags=["documents"])]

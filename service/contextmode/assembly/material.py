@@ -150,7 +150,7 @@ def gather(
     facts.sort(key=lambda each: not each.always)
 
     clashes = find_clashes(
-        brief, store.clashes, findings.passages, facts, _said_by_user(view, recalled, stateless)
+        brief, store.clashes, findings, facts, _said_by_user(view, recalled, stateless)
     )
     disputes = [
         conflict_of(e.dispute, judge.rank, None if e.fact.subject else state.user)

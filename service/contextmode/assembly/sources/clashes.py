@@ -10,7 +10,7 @@ from contextmode.assembly.candidates import Brief, Candidate
 from contextmode.assembly.labels import as_label
 from contextmode.assembly.sources.notes import note
 from contextmode.context import Conflict, Item, Side, preview
-from contextmode.memory.documents.finder import Excerpt
+from contextmode.memory.documents.finder import Excerpt, Findings
 from contextmode.memory.facts.claims import NOTE
 from contextmode.memory.facts.clashes import Clashes
 from contextmode.memory.facts.credibility import RANKS
@@ -32,15 +32,12 @@ class Statement(NamedTuple):
 def find_clashes(
     brief: Brief,
     clashes: Clashes,
-    passages: list[Excerpt],
+    findings: Findings,
     facts: list[Shown],
     said: Iterator[Statement],
 ) -> list[Conflict]:
     """`said` holds the user's turns that the prompt may show, the most telling first."""
-    texts = [
-        Statement(each.text, each.document.source, each.entries[0].time, each.document.key)
-        for each in passages[:_COMPARED]
-    ]
+    texts = [_quoted(each) for each in findings.passages[:_COMPARED]]
     notes = [
         Statement(str(f.value), str(f.source), f.at)
         for f, *_ in facts
@@ -57,6 +54,7 @@ def find_clashes(
     stated = (*denials[:_COMPARED], *notes[:_COMPARED], *islice(said, _COMPARED))
     others = list({each.text: each for each in stated}.values())
     pairs = [*combinations(texts, 2), *product(texts + rules, others)]
+    pairs += product(texts[:1], map(_quoted, findings.runners_up[:_COMPARED]))
     found: dict[frozenset[str | None], Conflict] = {}
     for one, other in pairs:
         sides = frozenset((one.origin or one.source, other.origin or other.source))
@@ -67,6 +65,11 @@ def find_clashes(
         ):
             found[sides] = _conflict(brief, one, other, difference)
     return list(found.values())[:_NOTICES]
+
+
+def _quoted(passage: Excerpt) -> Statement:
+    document = passage.document
+    return Statement(passage.text, document.source, passage.entries[0].time, document.key)
 
 
 def notices(brief: Brief, conflicts: list[Conflict]) -> Iterator[Candidate]:

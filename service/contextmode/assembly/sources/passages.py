@@ -12,6 +12,7 @@ from contextmode.context import Item
 from contextmode.memory.documents.finder import Excerpt, Findings
 
 _MAX_MERGED = 3
+_DIVISIBLE_RANKS = 3  # of these best ones, a part is better than nothing
 # Past this share of the budget, a definition that is only used is shown by its signature.
 _DEPENDENCY_SHARE = 0.15
 _TARGET_SHARE = 0.7
@@ -49,7 +50,7 @@ def _cited(brief: Brief, excerpts: list[Excerpt]) -> Iterator[Candidate]:
             cited=True,
         )
         whole = offer(item)
-        whole.divisible = rank == 0 or each.role == "dependency"
+        whole.divisible = rank < _DIVISIBLE_RANKS or each.role == "dependency"
         if each.role == "dependency" and each.symbol:
             outline = replace(
                 item, text=each.symbol.signature, reason=f"{item.reason}; its signature only"
