@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
-from contextmode.retrieval.terms import CJK, fold
+from contextmode.retrieval.terms import words_of
 
-_UNIT = re.compile(rf"[{CJK}]|[^\W{CJK}]+")
+_units = lru_cache(maxsize=512)(words_of)
 _STATEMENT_CHARS = 400
 _FRAME_SHARE = 0.5
 _COPY_SHARE = 0.9
@@ -30,8 +30,3 @@ def is_near_copy(one: str, other: str) -> bool:
     ours, theirs = set(_units(one)), set(_units(other))
     alike = len(ours & theirs) >= _COPY_SHARE * len(ours | theirs)
     return alike and not any(map(_DECISIVE.search, ours ^ theirs))
-
-
-@lru_cache(maxsize=512)
-def _units(text: str) -> list[str]:
-    return _UNIT.findall(fold(text))

@@ -20,6 +20,7 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f
 _LETTER = rf"[^\W_{CJK}]"
 _CJK_RUN = re.compile(f"[{CJK}]+")
 _WORD = re.compile(f"{_LETTER}+")
+_UNIT = re.compile(f"[{CJK}]|{_LETTER}+")
 _JOINED = re.compile(rf"(?<!{_LETTER}){_LETTER}++(?:[-_./@:+]{_LETTER}++)+")
 _CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|m|d|re|ve|ll)\b")
 _MONTH_IN_CHINESE = re.compile(r"(?<!\d)(1[0-2]|0?[1-9])\s?月")
@@ -45,6 +46,11 @@ _local = threading.local()  # a stemmer must not be shared between threads
 
 def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+def words_of(text: str) -> list[str]:
+    """Folded words as they stand, with each CJK character as one."""
+    return _UNIT.findall(fold(text))
 
 
 def language_of(text: str) -> str:

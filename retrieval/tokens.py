@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,7 @@ _TABLES = Path(__file__).parent / "vocabularies"
 _SLICE_CHARS = 500_000
 _load_lock = threading.Lock()
 
+Line = tuple[str, int | None]  # a text, and its count if that is known
 TokenizerChoice = str | Callable[[str], int]
 
 
@@ -32,6 +33,22 @@ class TokenCounter:
 
     name: str | None
     count: Callable[[str], int]
+
+    def count_joined(self, lines: Sequence[Line]) -> int:
+        """Exactly `count` of the texts joined, without counting again those that have a count.
+
+        tiktoken splits text before it merges tokens, and always splits after a line break unless
+        a space or a slash follows. Counts add up across such a seam, and across no other.
+        """
+        if self.name not in ENCODINGS:
+            return self.count("".join([text for text, _ in lines]))
+        total, pending, known = 0, "", None
+        for text, tokens in lines:
+            if pending[-1:] == "\n" and not (text[:1].isspace() or text[:1] in "/"):
+                total += self.count(pending) if known is None else known
+                pending = ""
+            pending, known = pending + text, None if pending else tokens
+        return total + (self.count(pending) if known is None else known)
 
 
 def counter_for(tokenizer: TokenizerChoice) -> TokenCounter:

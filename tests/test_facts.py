@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import run_cli, texts
 
-from contextmode import Engine, InvalidInputError, NotFoundError
+from contextmode import ConflictError, Engine, InvalidInputError, NotFoundError
 
 
 @pytest.fixture
@@ -76,9 +76,10 @@ def test_a_resolution_stands_until_the_authority_has_news(engine, facts, user, c
     assert engine.conflicts(user=user)[0].reason == "system outranks user"
     facts.resolve("membership", "gold")
     facts.add("membership", "银卡", source="crm")
+    assert engine.conflicts(user=user) == []
     facts.add("membership", "platinum")
     assert "membership: gold (resolved" in chat.context("Hello").text
-    assert engine.conflicts(user=user) == []
+    assert [side.value for side in engine.conflicts(user=user)[0].others] == ["platinum"]
     facts.add("membership", "bronze", source="crm")
     assert facts.get("membership").value == "bronze"
 
@@ -137,7 +138,12 @@ def test_sync_mirrors_a_record_whole_or_not_at_all(engine, facts, user):
     sync({"membership": "gold", "order_id": ["A-2"], "email": None, "city": "Graz"})
     assert facts.values() == {"membership": ["gold"], "order_id": ["A-2"], "city": ["Leeds"]}
     sync({"city": "Linz"}, by_user=["city"])
-    assert facts.values() == {"city": ["Linz"]}
+    facts.pin("city")
+    assert (facts.values(), facts.get("city").source) == ({"city": ["Linz"]}, "user")
+    sync({"city": "Wels"})
+    assert (facts.get("city").value, facts.get("city").pinned) == ("Wels", True)
+    with pytest.raises(ConflictError, match="oldest first"):
+        sync({}, at="2001-01-01")
 
 
 def test_the_snapshot_has_core_and_pinned_facts_always_and_the_rest_when_relevant(
@@ -168,7 +174,23 @@ def test_a_mentioned_subject_brings_its_facts_and_its_conflict(engine, chat):
     assert [(c.subject, c.winner.value) for c in context.conflicts] == [
         ("order:QZ-7001", "shipped")
     ]
-    assert chat.context("And order QZ-7002?").conflicts == []
+    chat.add("user", "Where is QZ-7001?")
+    assert chat.handoff().conflicts == context.conflicts
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("Is order 1250 late?", True),
+        ("I paid 12.50 for 1250 pins.", False),
+        ("RX-5512?", True),
+        ("ARX-5512 or RX-5512-B?", False),
+    ],
+)
+def test_a_subject_is_mentioned_only_whole(engine, chat, text, named):
+    for subject in ("order:1250", "order:RX-5512"):
+        engine.facts.add("address", "5 Mill Lane", subject=subject)
+    assert ("Mill Lane" in chat.context(text).text) == named
 
 
 def test_of_near_identical_notes_the_newest_ranks_first(engine, facts, user, chat):

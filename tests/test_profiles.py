@@ -22,11 +22,13 @@ def tell(engine, open_session, user):
 
 def test_a_move_replaces_the_city_and_marks_the_old_turn(engine, tell, chat, user):
     tell("I live in Leeds.", "Leeds is lovely.")
+    tell("Leeds United lost again.")
     assert tell("I moved to Graz.") == {"city": ["Graz"]}
     prompt = chat.context("Where do I live? Is it Leeds?").text
     assert "city: Graz (user" in prompt
-    assert "user: I live in Leeds. [outdated: now city: Graz]" in prompt
+    assert "user: I live in Leeds. [outdated: city: Leeds; now Graz]" in prompt
     assert "Leeds is lovely. [outdated" in prompt
+    assert "Leeds United lost again.\n" in prompt
     assert [hit.text for hit in engine.search("city", user=user) if hit.kind == "fact"] == [
         "city: Graz"
     ]
@@ -68,6 +70,13 @@ def test_an_old_chat_is_read_against_its_own_time(engine, tell, user):
         "note": ["I work at Acme"]
     }
     assert str(engine.facts.history("note", user=user)[0].since.date()) == "2022-03-09"
+
+
+def test_deleting_a_detail_also_ends_guesses_and_resolutions(engine, tell, user):
+    tell("My phone number is 415-555-2671.")
+    engine.facts.resolve("phone", "415-555-2671", user=user)
+    engine.facts.add("phone", "415-555-0000", user=user, source="assistant")
+    assert "phone" not in tell("Please delete my phone number.")
 
 
 def test_a_correction_of_the_turn_before(tell):
@@ -139,6 +148,8 @@ def test_the_model_extracts_and_what_it_cannot_quote_is_inferred(with_model, mod
         {"key": "mood", "value": "annoyed", "quote": "ugh"},
         {"key": "card", "value": "4111 1111 1111 1111", "quote": "4111 1111 1111 1111"},
         {"key": "contact_channel", "value": "pigeon", "quote": "ugh"},
+        {"key": "name", "value": "Hom", "quote": "hom"},
+        {"key": "note", "value": "Lives abroad", "quote": "home is Porto", "negated": True},
         {"key": "theme", "value": "late parcels"},
         wrap='<think>{{"facts": [{{"key": "name", "value": "Draft"}}]}}</think>```json\n{}\n```',
     )
@@ -153,6 +164,7 @@ def test_the_model_extracts_and_what_it_cannot_quote_is_inferred(with_model, mod
         "city": ("user", False),
         "membership": ("assistant", True),
         "phone": ("assistant", True),
+        "name": ("assistant", True),
         "agreed": ("assistant", False),
     }
     assert "mood: annoyed" in texts(chat.context("Hello").items)
@@ -173,6 +185,22 @@ def test_a_bad_reply_changes_nothing_and_shows_as_a_failed_job(with_model, model
     extracting(model, {"key": "note", "value": "keeps bees", "quote": "I potter about with bees"})
     with_model.settle()
     assert with_model.profile("ana").values["note"] == ["keeps bees"]
+
+
+def test_the_models_notes_replace_and_are_replaced(with_model, model):
+    chat = with_model.session("one", user="ana")
+    for text, found in [
+        ("These days it's Acme that pays me", {"key": "employer", "value": "Acme"}),
+        ("These days it's Globex that pays me", {"key": "employer", "value": "Globex"}),
+        ("I love olives", {"key": "note", "value": "Loves olives"}),
+        ("I can't stand olives now", {"key": "note", "value": "Dislikes olives"}),
+    ]:
+        extracting(model, found | {"quote": text})
+        chat.add("user", text)
+        with_model.settle()
+    assert with_model.profile("ana").values == {
+        "note": ["employer: Globex", "I can't stand olives now"]
+    }
 
 
 def test_the_model_judges_clashes_in_the_background(with_model, model):

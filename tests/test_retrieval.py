@@ -5,11 +5,15 @@ import random
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import count
 
 from contextmode.retrieval.encoder.spec import QueryVector, normalised
 from contextmode.retrieval.keywords import K1, B, KeywordIndex
 from contextmode.retrieval.similarity import VectorTable
 from contextmode.retrieval.terms import split_terms
+from contextmode.retrieval.tokens import ENCODINGS, counter_for
 
 
 def test_bm25_is_the_same_however_the_rows_were_added():
@@ -31,6 +35,18 @@ def test_bm25_is_the_same_however_the_rows_were_added():
 
     expected = [sum(weight * bm25(row, term) for term, weight in query.items()) for row in rows]
     assert index.match(query).bm25 == pytest.approx(expected, rel=1e-4)
+
+
+@settings(max_examples=500)
+@given(
+    st.sampled_from(ENCODINGS),
+    st.lists(st.text("a字1 \t\n\r/.'s[\x85\u3000", max_size=6), max_size=5),
+)
+def test_counting_by_lines_equals_counting_the_whole(name, pieces):
+    lines = [
+        (text + ending, count(text + ending, name)) for text in pieces for ending in ("\n", "")
+    ]
+    assert counter_for(name).count_joined(lines) == count("".join(text for text, _ in lines), name)
 
 
 def test_a_row_is_as_close_as_its_closest_piece():

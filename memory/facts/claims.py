@@ -17,7 +17,10 @@ from contextmode.retrieval.tokens import DEFAULT_ENCODING, counter_for
 NOTE = "note"  # the key of free text
 MOOD = "mood"  # holds for the session that is its topic
 
-_UNIT = re.compile(rf"[{CJK}]|[^\W_{CJK}]+")
+# An identifier is one unit, so that A-1042 is not found inside BA-1042 or A-1042-B.
+_UNIT = re.compile(rf"[{CJK}]|[^\W_{CJK}]++(?:[-_./][^\W_{CJK}]++)*")
+_SEPARATOR = re.compile(r"[-_/]|(?<!\d)\.|\.(?!\d)")
+_TOO_PLAIN = re.compile(r"[\d.]{1,5}|.{1,2}", re.ASCII)
 _MENTION_UNITS = 8
 _INPUT_UNITS = 60
 # Like a preference, these bear on requests that do not name them.
@@ -44,6 +47,11 @@ class Fact:
     half_life_days: float | None = None
     session: str | None = None
     event: str | None = None
+
+    @property
+    def is_passing(self) -> bool:
+        """A mood holds only in its own session."""
+        return self.key == MOOD and bool(self.topic)
 
     @property
     def text(self) -> str:
@@ -121,7 +129,7 @@ def claims_of(
 
 def claims_mentioned(connection: Connection, scope: Scope, text: str) -> list[Fact]:
     """Those about the subjects that the text names, however it spaces or capitalises them."""
-    units = _UNIT.findall(fold(text))
+    units = _units(text)
     if len(units) > 2 * _INPUT_UNITS:
         units = [*units[:_INPUT_UNITS], " ", *units[-_INPUT_UNITS:]]
     spans = ((at, at + size) for at in range(len(units)) for size in range(1, _MENTION_UNITS + 1))
@@ -149,8 +157,15 @@ def contested(
 
 
 def mention_of(subject: str) -> str:
-    """An input says "A-1042" for the subject "order:A-1042"."""
-    return "".join(_UNIT.findall(fold(subject.rpartition(":")[2]))[:_MENTION_UNITS])
+    """An input says "A-1042" for the subject "order:A-1042", but "order 7" for "order:7"."""
+    own = _units(subject.rpartition(":")[2])
+    return "".join(
+        (_units(subject) if _TOO_PLAIN.fullmatch("".join(own)) else own)[:_MENTION_UNITS]
+    )
+
+
+def _units(text: str) -> list[str]:
+    return [_SEPARATOR.sub("", unit) for unit in _UNIT.findall(fold(text))]
 
 
 def _facts(rows: Iterable[Any]) -> list[Fact]:

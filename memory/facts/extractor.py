@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from contextmode.memory import jobs
 from contextmode.memory.facts.claims import NOTE, Fact, add_claims, claims_of
-from contextmode.memory.facts.standing import Judge, standings
+from contextmode.memory.facts.standing import Judge, grouped, standings
 from contextmode.memory.language.extract import Statement, extract
 from contextmode.memory.sessions.records import SessionState, session_by_id
 from contextmode.memory.storage.database import Database
@@ -20,6 +20,7 @@ from contextmode.retrieval.terms import fold
 READ_JOB = "read"
 
 _STEP_EVENTS = 200
+_KNOWN_CLAIMS = 40  # of each key, the latest: enough to tell what a turn corrects
 _UNSTORED = 2**62  # ids above any stored one keep new claims in order until they have their own
 
 
@@ -96,11 +97,12 @@ def _claims_in(
             continue
         asked = before.text if before and before.type == "assistant_output" else None
         # As of the turn's own time, so that old chats can be imported after new ones.
-        held = (fact for each in standings(known, judge, turn.at, turn.at) for fact in each.current)
+        groups = grouped(fact for fact in known if fact.at <= turn.at).values()
+        recent = [fact for group in groups for fact in group[-_KNOWN_CLAIMS:]]
         current: dict[str, list[str]] = {}
-        for fact in held:
+        for fact in (fact for each in standings(recent, judge, turn.at) for fact in each.current):
             current.setdefault(fact.key, []).append(str(fact.value))
-        just_said = _just_said(said, turn, known, state.name)
+        just_said = _just_said(said, turn, recent, state.name)
         for statement in extract(turn.text, turn.at, asked, current, judge.fields, just_said):
             claim = _claim(statement, turn, state.name)
             if statement.key:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from contextmode.memory.facts.claims import MOOD, NOTE, Fact, claims_after
+from contextmode.memory.facts.claims import MOOD, Fact, claims_after
 from contextmode.memory.facts.standing import Dispute, Group, Judge, grouped, standing_of
 from contextmode.memory.recall.entries import Scope
 
@@ -25,7 +25,7 @@ class Held(NamedTuple):
 class Outdated(NamedTuple):
     claim: Fact
     now: Fact | None  # what took its place, where one thing did
-    distinctive: bool  # whether a turn that holds its value can be taken to state it
+    identifier: bool
 
 
 class Ledger:
@@ -100,10 +100,9 @@ def _judged(claims: list[Fact], judge: Judge, now: datetime) -> tuple[list[Held]
         return held, []
     true = {(judge.normal(fact), fact.negated) for fact in standing.current + standing.denied}
     successor = standing.current[0] if standing.current and not spec.many else None
-    distinctive = claims[0].key not in (NOTE, "contact_channel")
     wrong = (
         claim
         for claim in claims
         if claim.kind == "claim" and (judge.normal(claim), claim.negated) not in true
     )
-    return held, [Outdated(claim, successor, distinctive and not claim.negated) for claim in wrong]
+    return held, [Outdated(claim, successor, spec.identifier) for claim in wrong]

@@ -4,16 +4,16 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 from sqlalchemy import update
 
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.facts.claims import MOOD, NOTE, Fact, add_claims, claims_of
 from contextmode.memory.facts.extractor import Utterance, own_topic, utterances
 from contextmode.memory.facts.standing import Judge
-from contextmode.memory.language.extract import holds_secret
+from contextmode.memory.language.extract import extract, holds_secret
 from contextmode.memory.sessions.records import (
     SessionFilter,
     SessionState,
@@ -24,7 +24,7 @@ from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import sessions
 from contextmode.memory.validation import Text
 from contextmode.retrieval.errors import InvalidInputError
-from contextmode.retrieval.terms import fold
+from contextmode.retrieval.terms import split_terms, words_of
 
 _STEP_EVENTS = 20
 _TURN_CHARS = 1500
@@ -44,7 +44,7 @@ theme: a subject that also came up in the earlier sessions"""
 
 class _Found(BaseModel):
     key: Text | None = None
-    value: Text | int | float
+    value: Text | StrictBool | int | float
     quote: Text | None = None
     negated: bool = False
 
@@ -101,47 +101,65 @@ class ModelReader:
 
 
 def _claim(found: _Found, said: Sequence[Utterance], session: str, judge: Judge) -> Iterator[Fact]:
-    key, value = found.key or NOTE, str(found.value).strip()
-    if key not in (NOTE, MOOD, _THEME) and key not in dict(judge.fields.items()):
-        key, value = NOTE, f"{key}: {value}"
-    spec = judge.spec(key)
-    if not value or spec.internal or holds_secret(f"{found.key} {value}\n{found.quote or ''}"):
+    key, value, topic = found.key or NOTE, str(found.value).strip(), ""
+    is_field = key in dict(judge.fields.items())
+    if not is_field and key not in (NOTE, MOOD, _THEME):
+        key, value, topic = NOTE, f"{key}: {value}", own_topic(key)
+    quote = (found.quote or "").strip()
+    if not value or judge.spec(key).internal or holds_secret(f"{found.key} {value}\n{quote}"):
+        return
+    if (
+        found.negated and not is_field
+    ):  # free text cannot carry the denial, and would say the opposite
         return
     judge.fields.check(key, value)
-    quote = _plain(found.quote or "")
-    speakers = [turn for turn in said if turn.is_users_own or key == _AGREED]
-    origin = next(
-        (t for t in reversed(speakers) if len(quote) > 1 and quote in _plain(t.text)), None
-    )
-    # An identifier has to be in the quote itself, and a mood or a theme is always a judgement.
-    grounded = not spec.identifier or _plain(value) in quote
-    stated = origin is not None and grounded and key not in (MOOD, _THEME)
-    turn = origin or said[-1]
+    speakers = (turn for turn in reversed(said) if turn.is_users_own or key == _AGREED)
+    origin = next((turn for turn in speakers if _holds(turn.text, quote)), None)
+    stated = origin is not None and _supports(quote, key, value, judge)
+    # A guess is dated at the start, so that whatever the user says in these turns overrides it.
+    turn = origin if origin and stated else said[0]
+    if key == NOTE:  # on the rules' topic where they know one, so that either replaces the other
+        known = (
+            each for each in extract(quote, turn.at, None, {}, judge.fields) if each.key is None
+        )
+        topic = next((each.topic or own_topic(each.value) for each in known), topic)
     yield Fact(
         key=key,
         value=judge.fields.choice(key, value) or value,
         source=turn.source if stated else "assistant",
-        at=turn.at,
+        at=turn.at if stated or key == MOOD else turn.at - timedelta(microseconds=1),
         recorded_at=datetime.now(UTC),
-        topic=session if key == MOOD else own_topic(value) if key in (NOTE, _THEME) else "",
+        topic=session if key == MOOD else "" if is_field else topic or own_topic(value),
         confidence=_STATED if stated else _INFERRED,
         inferred=not stated,
-        negated=found.negated and key != NOTE,
+        negated=found.negated,
         session=session,
         event=turn.key,
     )
+
+
+def _supports(quote: str, key: str, value: str, judge: Judge) -> bool:
+    """A field's value must be in the quote, and free text must rest on more than a word or two."""
+    if key in (MOOD, _THEME):  # always a judgement
+        return False
+    if key in (NOTE, _AGREED, "request"):
+        return len(words_of(quote)) > 2 or bool(set(split_terms(quote)) & set(split_terms(value)))
+    aliases = judge.spec(key).choices.get(judge.fields.choice(key, value) or "", ())
+    return any(_holds(quote, spelling) for spelling in (value, *aliases))
 
 
 def _news(found: list[Fact], known: list[Fact], judge: Judge) -> list[Fact]:
     """Less what was taken from the same turn already, by rule or in the step before."""
 
     def origin(fact: Fact) -> tuple[str | None, ...]:
-        value = None if fact.key == NOTE or not judge.spec(fact.key).many else judge.normal(fact)
-        return fact.session, fact.event, fact.key, value
+        value = judge.normal(fact) if judge.spec(fact.key).many else None
+        return fact.session, fact.event, fact.key, fact.topic, value
 
     taken = {origin(fact) for fact in known}
     return [fact for fact in found if origin(fact) not in taken]
 
 
-def _plain(text: str) -> str:
-    return "".join(filter(str.isalnum, fold(text)))
+def _holds(text: str, words: str) -> bool:
+    """Word for word, whatever the case and punctuation."""
+    wanted = " ".join(words_of(words))
+    return bool(wanted) and f" {wanted} " in f" {' '.join(words_of(text))} "

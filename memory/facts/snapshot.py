@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contextmode.memory.facts.claims import MOOD, Fact
+from contextmode.memory.facts.claims import Fact
 from contextmode.memory.facts.ledger import Held, Outdated, held_by
 from contextmode.memory.facts.standing import Dispute, Judge, grouped
 from contextmode.memory.recall import ranking
@@ -39,16 +39,15 @@ class Snapshot:
     others: int = 0
     outdated: list[Outdated] = field(default_factory=list)
 
-    def outdates(self, entry: Entry) -> Outdated | None:
-        """The replaced claim that this turn made, or whose value it repeats."""
-        text = entry.text.lower()
+    def outdates(self, entry: Entry) -> list[Outdated]:
+        """The replaced claims that this turn made, or whose values it repeats; one for each key."""
+        text, found = entry.text.lower(), {}
         for place, each in enumerate(self.outdated):
             claim = each.claim
-            if (claim.session, claim.event) == (entry.session, entry.key):
-                return each
-            if place < _OUTDATED_VALUES and each.distinctive and _states(text, claim):
-                return None if each.now and _states(text, each.now) else each
-        return None
+            made = (claim.session, claim.event) == (entry.session, entry.key)
+            if made or (place < _OUTDATED_VALUES and _repeats(text, entry.session, each)):
+                found[claim.key, claim.topic] = each
+        return list(found.values())
 
 
 def take_snapshot(
@@ -83,7 +82,7 @@ def take_snapshot(
         # The first keeps its place: it may lead as the newest version of a statement.
         for each in others[:1] + sorted(others[1:], key=lambda each: -each.score):
             chosen.setdefault(each.fact.id, each)
-    facts = [each for each in chosen.values() if each.fact.key != MOOD]
+    facts = [each for each in chosen.values() if not each.fact.is_passing]
     if mood := ledger.mood_in(session):
         facts.append(shown(mood, "the user's mood in this session"))
     return Snapshot(facts, max(len(ledger.by_id) - len(facts), 0), ledger.outdated)
@@ -122,6 +121,15 @@ def _newest(always: list[Held]) -> list[Held]:
 
 def _why_always(fact: Fact) -> str:
     return "pinned" if fact.pinned else "resolved" if fact.kind == "resolution" else "a core field"
+
+
+def _repeats(lower_text: str, session: str | None, outdated: Outdated) -> bool:
+    """A plain word counts only where it was claimed, or beside its key: not in "Leeds United"."""
+    claim, now = outdated.claim, outdated.now
+    if claim.negated or isinstance(claim.value, bool) or not _states(lower_text, claim):
+        return False
+    in_context = session == claim.session or claim.key.replace("_", " ") in lower_text
+    return (outdated.identifier or in_context) and not (now and _states(lower_text, now))
 
 
 def _states(lower_text: str, fact: Fact) -> bool:

@@ -23,6 +23,7 @@ _WHY = {
 
 Group = tuple[str, str, str]  # subject, key and topic: the claims that bear on one another
 _Voice = tuple[str | None, bool]  # a source, stating or inferring
+_RESOLVER: _Voice = (None, False)
 
 
 class Judge(NamedTuple):
@@ -75,7 +76,7 @@ def standings(
 def standing_of(claims: Sequence[Fact], judge: Judge, now: datetime) -> Standing:
     """`claims` are of one group, in the order recorded, which breaks ties of time."""
     spec = judge.spec(claims[0].key)
-    said = _last_words(sorted(claims, key=lambda claim: claim.at), spec, judge)
+    said, with_news = _last_words(sorted(claims, key=lambda claim: claim.at), spec, judge)
     said = [(normal, f) for normal, f in said if f.expires_at is None or f.expires_at > now]
     sides: defaultdict[tuple[str, bool], list[Fact]] = defaultdict(list)
     for normal, fact in said:
@@ -87,57 +88,72 @@ def standing_of(claims: Sequence[Fact], judge: Judge, now: datetime) -> Standing
     ]
     values = sorted((side for side in alive if not side[1]), key=strength.__getitem__)
     held, beaten = (values, []) if spec.many else (values[:1], values[1:])
+    # A pin holds for the key through its updates, or for its own value among many.
+    pins = {judge.normal(claim) if spec.many else None for claim in claims if claim.pinned}
     result = Standing(latest=[fact for _, fact in said if fact.kind == "claim"])
     for side in [*held, *(side for side in alive if side[1])]:
         winner = min(sides[side], key=lambda fact: _strength([fact], spec, judge))
-        if any(fact.pinned for fact in sides[side]):
+        if pins & {side[0], None}:
             winner = replace(winner, pinned=True)
         (result.denied if side[1] else result.current).append(winner)
         rivals = [(side[0], not side[1]), *(beaten if side in held else ())]
-        # A guess that lost is simply dropped, and so is all that a resolution overruled.
-        losers = [fact for rival in rivals for fact in sides.get(rival, ()) if not fact.inferred]
-        if losers and winner.kind == "claim":
+        # A guess that lost is simply dropped, and so is what a resolution overruled.
+        losers = [
+            f for r in rivals for f in sides.get(r, ()) if f.kind == "claim" and not f.inferred
+        ]
+        if winner.kind == "resolution":
+            losers = [fact for fact in losers if (fact.source, False) in with_news]
+        if losers:
             result.disputes.append(Dispute(winner, losers, _why(winner, losers[0], spec, judge)))
     result.current.sort(key=lambda fact: (fact.at, int(fact.id)))
     return result
 
 
-def _last_words(claims: Sequence[Fact], spec: FieldSpec, judge: Judge) -> list[tuple[str, Fact]]:
-    """Replay the claims: a source's later one replaces its own earlier one."""
+def verdicts_on(last_words: Iterable[Fact], resolution: Fact, judge: Judge) -> dict[str, bool]:
+    """Who was right. A denial of something else, or another of many values, is not judged."""
+    many, verdicts = judge.spec(resolution.key).many, {}
+    for fact in last_words:
+        same = judge.normal(fact) == judge.normal(resolution)
+        if fact.topic == resolution.topic and (same or not (fact.negated or many)):
+            verdicts[str(fact.source)] = same != fact.negated
+    return verdicts
+
+
+def _last_words(
+    claims: Sequence[Fact], spec: FieldSpec, judge: Judge
+) -> tuple[list[tuple[str, Fact]], set[_Voice]]:
+    """Replay the claims: a source's later one replaces its own earlier one.
+
+    Also returns the voices that have said something new since the last resolution.
+    """
     voices: defaultdict[_Voice, dict[str, Fact]] = defaultdict(dict)
     sessions: defaultdict[tuple[_Voice, str], set[str | None]] = defaultdict(set)
+    with_news: set[_Voice] = set()
     for claim in claims:
         normal, voice = judge.normal(claim), (claim.source, claim.inferred)
+        authority = claim.source is not None and judge.rank(claim) == spec.authority
         if claim.kind == "retraction":
-            for (source, _), words in voices.items():
-                if claim.source in (None, source):
+            for (source, inferred), words in voices.items():
+                if claim.source in (None, source) or (authority and (inferred or source is None)):
                     for value in list(words) if claim.value is None else [normal]:
                         words.pop(value, None)
             continue
         words = voices[voice]
-        before = words.get(normal)
-        if before is None or before.negated != claim.negated:
+        if normal not in words or words[normal].negated != claim.negated:
             sessions.pop((voice, normal), None)
-            if claim.kind == "claim" and _has_authority(claim, spec, judge):
-                resolved = voices[None, False]  # news from the authority ends a resolution
-                for value in [normal] if spec.many else list(resolved):
-                    resolved.pop(value, None)
-        replaced = (
-            [] if spec.many or claim.negated else [v for v, f in words.items() if not f.negated]
-        )
-        if any(words[value].pinned for value in {normal, *replaced} & words.keys()):
-            claim = replace(claim, pinned=True)  # a pin holds for the key, through its updates
-        for value in replaced:
-            del words[value]
+            with_news.add(voice)
+            if authority:  # its news ends a resolution
+                for value in [normal] if spec.many else list(voices[_RESOLVER]):
+                    voices[_RESOLVER].pop(value, None)
+        if claim.kind == "resolution":
+            with_news.clear()
+        if not (spec.many or claim.negated):
+            words = voices[voice] = {value: fact for value, fact in words.items() if fact.negated}
         sessions[voice, normal].add(claim.session)
         if (repeats := len(sessions[voice, normal]) - 1) and judge.rank(claim) == "user":
             claim = replace(claim, confidence=1 - (1 - claim.confidence) * _REPETITION**repeats)
         words[normal] = claim
-    return [pair for words in voices.values() for pair in words.items()]
-
-
-def _has_authority(fact: Fact, spec: FieldSpec, judge: Judge) -> bool:
-    return judge.rank(fact) == spec.authority
+    return [pair for words in voices.values() for pair in words.items()], with_news
 
 
 def _tier(fact: Fact, spec: FieldSpec, judge: Judge) -> tuple[int, int]:

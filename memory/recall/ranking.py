@@ -14,7 +14,8 @@ from contextmode.retrieval.similarity import VectorMatch
 
 _DAY_SECONDS = 86_400
 _SHORTLIST_ROWS = 2000
-_SPARE_ROWS = 3
+_SPARE_ROWS = 5
+_LABEL_TOKENS = 2
 RIVAL_ROWS = 8  # how far down a list a newer version of its best statement is looked for
 _DOUBTFUL_ROWS = 4
 
@@ -127,7 +128,7 @@ def shortlist(ranking: Ranking, among: Mask, tokens: int) -> Rows:
     _, first = np.unique(ranking.index.first_alike.values[rows], return_index=True)
     rows = rows[np.sort(first)]
     # A long entry may be cut or passed over, so it does not close the list.
-    filled = np.minimum(ranking.index.tokens.values[rows], tokens / 8).cumsum()
+    filled = np.minimum(ranking.index.tokens.values[rows] + _LABEL_TOKENS, tokens / 8).cumsum()
     return rows[: filled.searchsorted(tokens) + _SPARE_ROWS]
 
 

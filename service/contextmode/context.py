@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _PREVIEW_COLUMNS = 44
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen: a prompt makes many, and freezing triples their cost
 class Item:
     """One part of a prompt, or one that was left out. `reason` says why."""
 
@@ -71,8 +71,8 @@ def conflict_of(dispute: "Dispute", rank: "Callable[[Fact], str]", user: str | N
         Side(f"not {fact.value}" if fact.negated else fact.value, fact.source, rank(fact))
         for fact in (dispute.winner, *dispute.losers)
     )
-    subject = dispute.winner.subject or None
-    return Conflict("fact", dispute.winner.key, winner, others, dispute.reason, user, subject)
+    owner = (None, dispute.winner.subject) if dispute.winner.subject else (user, None)
+    return Conflict("fact", dispute.winner.key, winner, others, dispute.reason, *owner)
 
 
 @dataclass(frozen=True, slots=True)

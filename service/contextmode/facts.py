@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 from contextmode.context import Conflict, conflict_of
 from contextmode.errors import NotFoundError
 from contextmode.memory.facts import claims as stored
-from contextmode.memory.facts.claims import MOOD, NOTE, Fact
+from contextmode.memory.facts import mirror
+from contextmode.memory.facts.claims import NOTE, Fact
 from contextmode.memory.facts.credibility import record_verdicts
 from contextmode.memory.facts.extractor import own_topic
 from contextmode.memory.facts.requests import (
@@ -24,7 +25,7 @@ from contextmode.memory.facts.requests import (
     Retraction,
     Sync,
 )
-from contextmode.memory.facts.standing import Judge, Standing, standings
+from contextmode.memory.facts.standing import Judge, Standing, standings, verdicts_on
 from contextmode.memory.recall.entries import Scope, ensure_scope, find_scope
 from contextmode.memory.store import Store
 
@@ -67,6 +68,14 @@ class _Record(NamedTuple):
 
     def add(self, *new: Fact) -> list[Fact]:
         return stored.add_claims(self.connection, self.scope, new, self.judge.fields)
+
+    def after_all(self, new: Fact, about: About) -> Fact:
+        """With no time given it takes effect, even on a claim that was dated ahead."""
+        return (
+            new
+            if about.at
+            else replace(new, at=max([new.at, *(claim.at for claim in self.claims)]))
+        )
 
     def standings(self, at: datetime | None = None) -> list[Standing]:
         return standings(self.claims, self.judge, datetime.now(UTC), at)
@@ -122,20 +131,11 @@ class Facts:
         asked = Resolution.of(key=key, value=value, at=at, **whose)
         self._store.fields.check(asked.key, str(asked.value))
         with self._writing(asked, [asked.key]) as record:
-            judge, resolution = (
-                record.judge,
-                _claim(asked, asked.key, asked.value, None, kind="resolution"),
-            )
-            right = {
-                str(fact.source): same != fact.negated
-                for each in record.standings(asked.at)
-                for fact in each.latest
-                # A denial of something else, or another of many values, is neither right nor wrong.
-                if (same := judge.normal(fact) == judge.normal(resolution))
-                or not (fact.negated or judge.spec(asked.key).many)
-            }
+            resolution = _claim(asked, asked.key, asked.value, None, kind="resolution")
+            said = (fact for each in record.standings(asked.at) for fact in each.latest)
+            right = verdicts_on(said, resolution, record.judge)
             record_verdicts(record.connection, record.scope, resolution.subject, asked.key, right)
-            (resolution,) = record.add(resolution)
+            (resolution,) = record.add(record.after_all(resolution, asked))
         self._store.reputations.changed(self._tenant)
         return resolution
 
@@ -166,15 +166,11 @@ class Facts:
         """Take back one value or all, for one source or all. The history keeps them."""
         asked = Retraction.of(key=key, value=value, source=source, at=at, **whose)
         with self._writing(asked, [asked.key]) as record:
-            topics = {
-                fact.topic
-                for fact in _held(record, asked.key, asked.value, asked.source, winning=False)
-            }
+            held = _held(record, asked.key, asked.value, asked.source, winning=False)
+            retraction = _claim(asked, asked.key, asked.value, asked.source, kind="retraction")
+            retraction = record.after_all(retraction, asked)
             record.add(
-                *(
-                    _claim(asked, asked.key, asked.value, asked.source, kind="retraction", topic=t)
-                    for t in topics
-                )
+                *(replace(retraction, topic=topic) for topic in {fact.topic for fact in held})
             )
 
     def sync(
@@ -192,25 +188,9 @@ class Facts:
         """
         asked = Sync.of(user=user, values=values, source=source, by_user=by_user, at=at)
         with self._writing(asked, None) as record:
-            wanted = {
-                (key, record.judge.normal(claim)): claim
-                for key, value in asked.pairs(self._store.fields)
-                if (claim := _claim(asked, key, value, asked.source))
-            }
-            held = {
-                (fact.key, record.judge.normal(fact)): fact
-                for each in record.standings()
-                for fact in each.latest
-                if fact.source == asked.source and fact.key != NOTE and not fact.negated
-            }
-            gone = [
-                _claim(asked, f.key, f.value, asked.source, kind="retraction")
-                for k, f in held.items()
-                if k not in wanted
-            ]
-            changes = gone + [claim for key, claim in wanted.items() if key not in held]
-            own = [replace(fact, source="user") for fact in changes if asked.is_by_user(fact.key)]
-            return record.add(*changes, *own)
+            moment = mirror.check_order(record.connection, record.scope, asked)
+            last_words = (fact for each in record.standings() for fact in each.latest)
+            return record.add(*mirror.changes(asked, moment, last_words, record.judge))
 
     def profile(self, *, at: When = None, **whose: Unpack[Whose]) -> Profile:
         """All that holds of a user or a subject, as of `at`."""
@@ -257,7 +237,7 @@ class Facts:
 
 
 def profile_of(found: list[Standing]) -> Profile:
-    facts = [fact for each in found for fact in each.current if fact.key != MOOD]
+    facts = [fact for each in found for fact in each.current if not fact.is_passing]
     values: dict[str, list[Any]] = {}
     for fact in facts:
         values.setdefault(fact.key, []).append(fact.value)

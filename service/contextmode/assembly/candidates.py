@@ -27,14 +27,19 @@ class Claim(IntEnum):
     ORDINARY = 5  # shares what is left, slot by slot
 
 
-class Frame(NamedTuple):
-    """Text around notes, paid for once however many notes share it."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Fence:
+    """Text around a block of notes. A brief makes each one once, so they compare by identity."""
 
     opening: str
     closing: str
     tokens: int
-    # Fences only: whether it follows the conversation, so as not to spoil a provider's cache.
-    late: bool = False
+    late: bool  # follows the conversation, so as not to spoil a provider's cache
+
+
+class Heading(NamedTuple):
+    text: str
+    tokens: int
 
 
 class Instruction(NamedTuple):
@@ -45,13 +50,17 @@ class Reminder(NamedTuple):
     text: str
 
 
-class Note(NamedTuple):
+class Note:
     """A line of data inside a fence."""
 
-    line: str
-    fence: Frame
-    heading: Frame | None = None
-    cited: bool = False
+    __slots__ = ("cited", "fence", "frames", "heading", "line")
+
+    def __init__(self, line: str, fence: Fence, heading: Heading | None, cited: bool) -> None:
+        self.line, self.fence, self.heading, self.cited = line, fence, heading, cited
+        # What is paid for once however many notes share it, with its tokens.
+        self.frames: list[tuple[Hashable, int]] = [(fence, fence.tokens)]
+        if heading:
+            self.frames.append(((fence, heading.text), heading.tokens))
 
 
 class Verbatim(NamedTuple):
@@ -91,7 +100,7 @@ class Brief:
     labels: Labels
     focus: Collection[str]  # the query's terms, which a cut should keep
     credibility: Credibility
-    _fences: dict[tuple[str, bool], Frame] = field(default_factory=dict)
+    _fences: dict[tuple[str, bool], Fence] = field(default_factory=dict)
 
     def cut(self, text: str, tokens: int) -> str | None:
         return excerpt(text, tokens, self.counter.count, self.labels["cut"], self.focus)
@@ -105,15 +114,15 @@ class Brief:
         label = self.labels[f"rank_{rank}"]
         return label if name == rank else f"{as_label(name)}, {label}"
 
-    def day(self, at: datetime) -> Frame:
+    def day(self, at: datetime) -> Heading:
         heading = f"[{at.date()}]\n"
-        return Frame(heading, "", self.counter.count(heading))
+        return Heading(heading, self.counter.count(heading))
 
-    def fence(self, tag: str, changes_with_input: bool) -> Frame:
+    def fence(self, tag: str, changes_with_input: bool) -> Fence:
         late = changes_with_input and self.policy.layout == "cached"
         if (tag, late) not in self._fences:
             opening, closing = f"<{tag}>\n{self.labels[tag]}\n", f"</{tag}>\n\n"
-            self._fences[tag, late] = Frame(
+            self._fences[tag, late] = Fence(
                 opening, closing, self.counter.count(opening + closing), late
             )
         return self._fences[tag, late]

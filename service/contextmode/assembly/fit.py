@@ -1,10 +1,9 @@
 """Choose what goes into the budget. A pure function of candidates, whatever offered them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
-from contextmode.assembly.candidates import Candidate, Claim, Frame, Note, Source
+from contextmode.assembly.candidates import Candidate, Claim, Note, Source
 from contextmode.context import Item
 
 _MIN_CUT_TOKENS = 40  # a shorter scrap is worth having only of the latest turns
@@ -41,7 +40,7 @@ class _Selection:
         self._oversized = room / 2
         self._shares = shares
         self._used: defaultdict[str, int] = defaultdict(int)
-        self._frames: Counter[tuple[Frame, Frame | None]] = Counter()
+        self._frames: dict[Hashable, int] = {}  # how many notes are inside each
         self._said: dict[Hashable, Candidate] = {}
 
     def candidates_of(self, source: Source) -> Iterator[Candidate]:
@@ -52,15 +51,17 @@ class _Selection:
                 yield offered
 
     def next_served(self, heads: Mapping[Iterator[Candidate], Candidate]) -> Iterator[Candidate]:
-        claim = min(head.claim for head in heads.values())
-        waiting = [queue for queue, head in heads.items() if head.claim == claim]
-        if claim < Claim.ORDINARY:
-            return waiting[0]
-        first_of_slot = {heads[queue].slot: queue for queue in reversed(waiting)}
+        claim = min([head.claim for head in heads.values()])
+        first_of_slot: dict[str, Iterator[Candidate]] = {}
+        for queue, head in heads.items():
+            if head.claim == claim:
+                first_of_slot.setdefault(head.slot, queue)
+        if claim < Claim.ORDINARY or len(first_of_slot) == 1:
+            return next(iter(first_of_slot.values()))
         return min(first_of_slot.values(), key=lambda queue: self._share_used(heads[queue]))
 
     def offer(self, candidate: Candidate) -> None:
-        repeats = list({self._said[said]: None for said in candidate.covers if said in self._said})
+        repeats = {self._said[said] for said in candidate.covers if said in self._said}
         if repeats and isinstance(candidate.body, Note):
             return  # it is in the prompt already, so it is not left out either
         if candidate.needs and candidate.needs not in self.taken:
@@ -68,10 +69,14 @@ class _Selection:
         if candidate.claim == Claim.ORDINARY and not self._shares[candidate.slot]:
             return self._leave(candidate, f"the policy gives the {candidate.slot} slot no share")
         # A turn in its own place in the conversation replaces a note that quotes it.
-        replaced = {note: self._release(note) for note in repeats if isinstance(note.body, Note)}
+        replaced = (
+            [(note, self._release(note)) for note in repeats if isinstance(note.body, Note)]
+            if repeats
+            else ()
+        )
         if shown := self._whole_or_cut(candidate):
             return self._take(candidate, shown)
-        for note, version in replaced.items():
+        for note, version in replaced:
             self._take(note, version)
         needed = candidate.tokens + self._new_frame_tokens(candidate)
         self._leave(candidate, f"over budget: needs {needed} tokens, {max(self._room, 0)} left")
@@ -108,38 +113,39 @@ class _Selection:
         return (self._used[candidate.slot] + min(candidate.tokens, share)) / (share or 1)
 
     def _new_frame_tokens(self, candidate: Candidate) -> int:
-        note = candidate.body
-        if not isinstance(note, Note):
-            return 0
-        tokens = 0 if self._frames.get((note.fence, None)) else note.fence.tokens
-        if note.heading and not self._frames.get((note.fence, note.heading)):
-            tokens += note.heading.tokens
+        tokens = 0
+        if isinstance(note := candidate.body, Note):
+            for key, frame_tokens in note.frames:
+                if not self._frames.get(key):
+                    tokens += frame_tokens
         return tokens
 
     def _take(self, offered: Candidate, shown: Candidate) -> None:
-        self._charge(shown.slot, shown.tokens + self._new_frame_tokens(shown))
-        self._count_frames(shown, 1)
+        self._charge(shown, 1)
         self.taken[offered] = shown
         for said in offered.covers:
             self._said[said] = offered
 
     def _release(self, offered: Candidate) -> Candidate:
         shown = self.taken.pop(offered)
-        self._count_frames(shown, -1)
-        self._charge(shown.slot, -shown.tokens - self._new_frame_tokens(shown))
+        self._charge(shown, -1)
         for said in offered.covers:
             self._said.pop(said, None)
         return shown
 
-    def _charge(self, slot: str, tokens: int) -> None:
-        self._room -= tokens
-        self._used[slot] += tokens
-
-    def _count_frames(self, candidate: Candidate, change: int) -> None:
+    def _charge(self, candidate: Candidate, sign: int) -> None:
+        """Take its tokens, or give them back. A frame is paid for by its first note."""
+        tokens = candidate.tokens
         if isinstance(note := candidate.body, Note):
-            self._frames[note.fence, None] += change
-            if note.heading:
-                self._frames[note.fence, note.heading] += change
+            for key, frame_tokens in note.frames:
+                before = self._frames.get(key, 0)
+                self._frames[key] = before + sign
+                if not before or not before + sign:
+                    tokens += frame_tokens
+        self._room -= sign * tokens
+        self._used[candidate.slot] += sign * tokens
 
     def _leave(self, candidate: Candidate, reason: str) -> None:
-        self.omitted += [replace(item, reason=reason) for item in candidate.items]
+        for item in candidate.items:
+            item.reason = reason
+        self.omitted += candidate.items

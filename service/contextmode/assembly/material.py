@@ -152,11 +152,7 @@ def gather(
     clashes = find_clashes(
         brief, store.clashes, findings, facts, _said_by_user(view, recalled, stateless)
     )
-    disputes = [
-        conflict_of(e.dispute, judge.rank, None if e.fact.subject else state.user)
-        for e in facts
-        if e.dispute
-    ]
+    disputes = [conflict_of(e.dispute, judge.rank, state.user) for e in facts if e.dispute]
     conflicts = [*disputes, *clashes, *teamwork.conflicts]
     return Material(
         brief, request, asked, view.instructions, forms, recalled, facts, findings, teamwork,

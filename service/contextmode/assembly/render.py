@@ -1,11 +1,20 @@
 """Write the chosen candidates as messages, and count them again."""
 
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 from typing import get_args
 
-from contextmode.assembly.candidates import Candidate, Frame, Instruction, Note, Reminder, Verbatim
+from contextmode.assembly.candidates import (
+    Candidate,
+    Fence,
+    Heading,
+    Instruction,
+    Note,
+    Reminder,
+    Verbatim,
+)
 from contextmode.context import Item
 from contextmode.memory.sessions.messages import (
     REPLY_TOKENS,
@@ -14,7 +23,7 @@ from contextmode.memory.sessions.messages import (
     searchable_text,
 )
 from contextmode.policy import Slot
-from contextmode.retrieval.tokens import TokenCounter
+from contextmode.retrieval.tokens import Line, TokenCounter
 
 _SLOTS = get_args(Slot)
 
@@ -22,7 +31,7 @@ _SLOTS = get_args(Slot)
 @dataclass(slots=True)
 class _Written:
     message: Message
-    tokens: int | None  # known while the message is as it was stored
+    tokens: int | None  # where they are known
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +44,7 @@ class Rendered:
 def render(taken: list[Candidate], counter: TokenCounter) -> Rendered:
     chosen = []
     for slot in _SLOTS:
-        groups: dict[Frame | None, list[Candidate]] = {}  # orders compare only within a fence
+        groups: dict[Fence | None, list[Candidate]] = {}  # orders compare only within a fence
         for each in taken:
             if each.slot == slot:
                 groups.setdefault(getattr(each.body, "fence", None), []).append(each)
@@ -46,9 +55,14 @@ def render(taken: list[Candidate], counter: TokenCounter) -> Rendered:
     written = [_Written(_copy(m), tokens) for _, m, tokens in sorted(placed, key=itemgetter(0))]
 
     blocks, items = _fenced(chosen)
-    _attach(written, 0, head="".join(text for fence, text in blocks if not fence.late))
-    _attach(written, -1, head="".join(text for fence, text in blocks if fence.late))
-    _attach(written, -1, tail="".join(body.text for body in bodies if isinstance(body, Reminder)))
+    for which, late in (0, False), (-1, True):
+        if lines := [
+            line for fence, inside in blocks.items() if fence.late == late for line in inside
+        ]:
+            _attach(written, which, counter, head=lines)
+    for body in bodies:
+        if isinstance(body, Reminder):
+            _attach(written, -1, counter, tail=body.text)
     if instructions := [body.text for body in bodies if isinstance(body, Instruction)]:
         written.insert(0, _Written({"role": "system", "content": "\n\n".join(instructions)}, None))
 
@@ -62,47 +76,53 @@ def as_text(messages: list[Message]) -> str:
     return "\n\n".join(f"{m['role']}: {searchable_text(m, is_data=False)}" for m in messages)
 
 
-def _fenced(chosen: list[Candidate]) -> tuple[list[tuple[Frame, str]], list[Item]]:
-    """Each fence with its notes inside, and all items, with the numbers by which they are cited."""
-    lines: dict[Frame, list[str]] = {}
-    headings: dict[Frame, Frame | None] = {}
+def _fenced(chosen: list[Candidate]) -> tuple[dict[Fence, list[Line]], list[Item]]:
+    """Each fence's lines, and all items, with the numbers by which they are cited."""
+    blocks: dict[Fence, list[Line]] = {}
+    headings: dict[Fence, Heading] = {}
     items: list[Item] = []
     citations = 0
     for candidate in chosen:
+        items += candidate.items
         note = candidate.body
         if not isinstance(note, Note):
-            items += candidate.items
             continue
-        inside = lines.setdefault(note.fence, [])
+        inside = blocks.setdefault(note.fence, [(note.fence.opening, None)])
         if note.heading and note.heading != headings.get(note.fence):
-            inside.append(note.heading.opening)
+            inside.append(note.heading)
             headings[note.fence] = note.heading
         if note.cited:
-            citations += 1
-            inside.append(f"[{citations}] {note.line}")
-            items += [replace(item, citation=citations) for item in candidate.items]
+            candidate.items[0].citation = citations = citations + 1
+            inside.append((f"[{citations}] {note.line}", None))
         else:
-            inside.append(note.line)
-            items += candidate.items
-    return [(f, f.opening + "".join(inside) + f.closing) for f, inside in lines.items()], items
+            inside.append((note.line, candidate.tokens))
+    for fence, inside in blocks.items():
+        inside.append((fence.closing, None))
+    return blocks, items
 
 
-def _attach(written: list[_Written], which: int, head: str = "", tail: str = "") -> None:
+def _attach(
+    written: list[_Written],
+    which: int,
+    counter: TokenCounter,
+    head: Sequence[Line] = (),
+    tail: str = "",
+) -> None:
     """Join text to the first or last user message: some templates refuse two of them in a row."""
-    if not head and not tail:
-        return
+    opening = "".join([text for text, _ in head])
     from_user = [each for each in written if each.message["role"] == "user"]
     if not from_user:
-        written.insert(0, _Written({"role": "user", "content": (head + tail).strip()}, None))
+        written.insert(0, _Written({"role": "user", "content": (opening + tail).strip()}, None))
         return
     carrier = from_user[which]
     content = carrier.message["content"]
     if isinstance(content, list):
-        before, after = ([{"type": "text", "text": t}] if t else [] for t in (head, tail))
-        carrier.message["content"] = [*before, *content, *after]
-    else:
-        carrier.message["content"] = head + content + tail
-    carrier.tokens = None
+        before, after = ([{"type": "text", "text": t}] if t else [] for t in (opening, tail))
+        carrier.message["content"], carrier.tokens = [*before, *content, *after], None
+        return
+    framing = message_tokens(carrier.message | {"content": None}, counter)
+    carrier.tokens = framing + counter.count_joined([*head, (content + tail, None)])
+    carrier.message["content"] = opening + content + tail
 
 
 def _copy(message: Message) -> Message:

@@ -43,6 +43,8 @@ def _value(brief: Brief, fact: Fact) -> str:
 def _write(brief: Brief, each: Shown, text: str) -> str:
     fact, labels = each.fact, brief.labels
     origin = labels["resolved"] if fact.source is None else brief.source(fact.source)
+    if brief.credibility.rank(fact.source) == "inference":  # stated, as with what was agreed
+        origin = as_label(str(fact.source))
     said_by = labels["inferred"] if fact.inferred else origin
     line = f"{text} ({said_by}, {(fact.since or fact.at).date()})"
     if each.dispute:

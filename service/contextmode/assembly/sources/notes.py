@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from contextmode.assembly.candidates import Brief, Candidate, Claim, Frame, Note
+from contextmode.assembly.candidates import Brief, Candidate, Claim, Fence, Heading, Note
 from contextmode.context import Item
 
 CITATION_TOKENS = 3
@@ -14,12 +15,12 @@ def note(
     brief: Brief,
     item: Item,
     write: Callable[[str], str],
-    fence: Frame,
+    fence: Fence,
     *,
     claim: Claim = Claim.ORDINARY,
     order: Any = 0,
     covers: Collection[Hashable] = (),
-    heading: Frame | None = None,
+    heading: Heading | None = None,
     cited: bool = False,
     line: str | None = None,
 ) -> Candidate:
@@ -28,24 +29,31 @@ def note(
     A source that has the whole `line` at hand passes it, with its tokens in the item.
     """
 
-    def counted(text: str) -> tuple[str, int]:
-        written = write(text)
-        return written, brief.counter.count(written) + CITATION_TOKENS * cited
-
-    def shorten(tokens: int) -> Candidate | None:
-        room = tokens - counted("")[1]
-        while text := brief.cut(item.text, room):
-            cut, needed = counted(text)
-            if needed <= tokens:
-                shown = replace(item, text=text, tokens=needed, reason=f"{item.reason}; cut to fit")
-                return Candidate(
-                    item.slot, claim, needed, [shown], Note(cut, fence, heading, cited), order
-                )
-            room -= needed - tokens  # escaping made it longer
-        return None
-
     if line is None:
-        line, tokens = counted(item.text)
-        item = replace(item, tokens=tokens)
+        line = write(item.text)
+        item.tokens = brief.counter.count(line) + CITATION_TOKENS * cited
     body = Note(line, fence, heading, cited)
+    shorten = partial(_shorten, brief, item, write, body, claim, order)
     return Candidate(item.slot, claim, item.tokens, [item], body, order, covers, None, shorten)
+
+
+def _shorten(
+    brief: Brief,
+    item: Item,
+    write: Callable[[str], str],
+    whole: Note,
+    claim: Claim,
+    order: Any,
+    tokens: int,
+) -> Candidate | None:
+    number = CITATION_TOKENS * whole.cited
+    room = tokens - brief.counter.count(write("")) - number
+    while text := brief.cut(item.text, room):
+        line = write(text)
+        needed = brief.counter.count(line) + number
+        if needed <= tokens:
+            shown = replace(item, text=text, tokens=needed, reason=f"{item.reason}; cut to fit")
+            body = Note(line, whole.fence, whole.heading, whole.cited)
+            return Candidate(item.slot, claim, needed, [shown], body, order)
+        room -= needed - tokens  # escaping made it longer
+    return None

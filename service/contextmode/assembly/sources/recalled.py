@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from contextmode.assembly.candidates import Brief, Candidate, Claim, Frame, Source
+from contextmode.assembly.candidates import Brief, Candidate, Claim, Heading, Source
 from contextmode.assembly.labels import as_label, as_source, as_turn, speaker_label
 from contextmode.assembly.sources.notes import CITATION_TOKENS, note
 from contextmode.context import Item, preview
@@ -15,6 +15,7 @@ from contextmode.memory.sessions.events import DATA_TYPES
 from contextmode.retrieval.tokens import TokenCounter
 
 _VALUE_COLUMNS = 80
+_MARKS = 3
 _REASONS = {
     "pinned": "pinned",
     "reported": "reported for the current exchange",
@@ -30,7 +31,7 @@ class _Line(NamedTuple):
     wording: tuple[str, str]  # the language, and any mark that it is outdated
     text: str
     tokens: int
-    heading: Frame | None
+    heading: Heading | None
     covers: tuple[Hashable]
 
 
@@ -86,10 +87,15 @@ def _offer(
 
 
 def _outdated_mark(brief: Brief, snapshot: Snapshot, entry: Entry) -> str:
-    outdated = None if entry.kind in DATA_TYPES else snapshot.outdates(entry)
-    if outdated is None or outdated.now is None:
-        return brief.labels["outdated"] if outdated else ""
-    return brief.labels["replaced"].format(now=as_label(preview(outdated.now.text, _VALUE_COLUMNS)))
+    """It names each stale value, since the rest of the turn may well hold."""
+    marks = []
+    for claim, now, _ in [] if entry.kind in DATA_TYPES else snapshot.outdates(entry)[:_MARKS]:
+        old, new = (
+            as_label(preview(text, _VALUE_COLUMNS))
+            for text in (claim.text, str(now.value if now else ""))
+        )
+        marks.append(brief.labels["replaced" if now else "outdated"].format(old=old, new=new))
+    return "".join(marks)
 
 
 def _line(brief: Brief, entry: Entry, mark: str) -> _Line:
