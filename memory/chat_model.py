@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
-from contextmode.memory.errors import ModelError
+from contextmode.memory.errors import ModelError, RefusedError
 from contextmode.memory.validation import clean_text
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ class ChatModel:
         try:
             reply = self._request(messages)
         except openai.APIStatusError as error:  # its body may quote the prompt, so it is not kept
-            raise ModelError(f"the model's endpoint answered {error.status_code}") from None
+            kind = RefusedError if error.status_code in (400, 413, 422) else ModelError
+            raise kind(f"the model's endpoint answered {error.status_code}") from None
         except (openai.OpenAIError, ValueError) as error:
             raise ModelError(f"the model's endpoint failed: {type(error).__name__}") from None
         try:

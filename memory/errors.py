@@ -13,3 +13,7 @@ class NotFoundError(ContextModeError, LookupError):
 
 class ModelError(ContextModeError):
     """The language model could not be reached, or its reply is of no use."""
+
+
+class RefusedError(ModelError):
+    """The endpoint refuses this request for what it holds, as a content filter does."""

@@ -86,7 +86,11 @@ def checked_id(field: str, value: object) -> str:
 
 def checked_path(field: str, value: object) -> Path:
     """Absolute, but with its links as they were given."""
-    if not isinstance(value, str | PathLike) or "\0" in str(value):
+    if (
+        not isinstance(value, str | PathLike)
+        or "\0" in str(value)
+        or len(str(value)) > MAX_PATH_CHARS
+    ):
         raise InvalidInputError(f"{field}: {value!r:.80} is not a path")
     return Path(os.path.abspath(os.path.expanduser(value)))  # noqa: PTH100, PTH111
 
@@ -94,6 +98,12 @@ def checked_path(field: str, value: object) -> Path:
 def _within_size(metadata: dict[str, Any]) -> dict[str, Any]:
     check_size(json.dumps(metadata, ensure_ascii=False))
     return metadata
+
+
+def _plain_values(filter: dict[str, Any]) -> dict[str, Any]:
+    if any(isinstance(value, dict) or key.startswith("$") for key, value in filter.items()):
+        raise ValueError("takes values and lists of values, not operators")
+    return filter
 
 
 def _time(value: object) -> datetime:
@@ -115,6 +125,7 @@ Time = Annotated[datetime, BeforeValidator(_time)]
 Json = Annotated[Any, BeforeValidator(lambda value: clean_json(value))]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda value: clean_json(value))]
 Metadata = Annotated[JsonObject, AfterValidator(_within_size)]
+Filter = Annotated[Metadata, AfterValidator(_plain_values)]
 Count = Annotated[int, Field(ge=0, le=100_000_000)]
 PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 

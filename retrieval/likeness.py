@@ -1,6 +1,7 @@
 """Tell whether two texts are versions of one another."""
 
 import re
+from collections import Counter
 from functools import lru_cache
 
 from contextmode.retrieval.terms import words_of
@@ -10,7 +11,9 @@ _STATEMENT_CHARS = 400
 _FRAME_SHARE = 0.5
 _COPY_SHARE = 0.9
 # A copy that differs in one of these says something else.
-_DECISIVE = re.compile(r"\d|^(?:no|not|never|t|cannot|[不没无未非勿一二两三四五六七八九十百千万])$")
+_DECISIVE = re.compile(
+    r"\d|^(?:no|not|never|t|cannot|only|except|unless|[不没无未非勿一二两三四五六七八九十百千万])$"
+)
 
 
 def same_but_for_a_value(one: str, other: str) -> bool:
@@ -25,8 +28,12 @@ def same_but_for_a_value(one: str, other: str) -> bool:
 
 
 def is_near_copy(one: str, other: str) -> bool:
+    """The same words in the same order, but for a few added ones that decide nothing."""
     if not _COPY_SHARE**2 <= len(one) / max(len(other), 1) <= _COPY_SHARE**-2:
         return False
-    ours, theirs = set(_units(one)), set(_units(other))
-    alike = len(ours & theirs) >= _COPY_SHARE * len(ours | theirs)
-    return alike and not any(map(_DECISIVE.search, ours ^ theirs))
+    shorter, longer = sorted((_units(one), _units(other)), key=len)
+    if len(shorter) < _COPY_SHARE * len(longer):
+        return False
+    rest = iter(longer)
+    in_order = all(word in rest for word in shorter)  # each search goes on where the last ended
+    return in_order and not any(map(_DECISIVE.search, Counter(longer) - Counter(shorter)))

@@ -107,9 +107,49 @@ def test_a_failure_is_shown_until_the_same_call_succeeds(chat):
     assert "failed" not in chat.context("Go on").text
 
 
+def test_a_failed_run_reads_as_failed_in_later_sessions(engine, open_session):
+    chat = open_session()
+    chat.tools.record("pay", {"to": "Bob"}, "Payment to Bob, ref PX-1234", reason="card declined")
+    chat.end()
+    engine.settle()
+    shown = [
+        text for text in texts(open_session().context("Was Bob paid?").items) if "PX-1234" in text
+    ]
+    assert shown
+    assert all("[failed: card declined]" in text for text in shown)
+
+
+def test_polling_does_not_crowd_out_a_failure(chat):
+    chat.tools.record("book", None, reason="card declined", task="trip")
+    for _ in range(55):
+        chat.tools.record("poll", None, "pending", task="trip")
+    assert texts(chat.context("Well?").items, "retrieval") == ["card declined", "pending"]
+
+
+@pytest.mark.parametrize(
+    ("result", "outcome"),
+    [
+        ({"status": 500, "error": "boom"}, "failed"),
+        ('{"success": false}', "failed"),
+        ("ValueError: bad date", "failed"),
+        ("HTTP 503 Service Unavailable", "failed"),
+        ({"error": None, "rows": 3}, "ok"),
+        ("Error rate: 0.1%", "ok"),
+    ],
+)
+def test_a_failure_is_recognised(chat, result, outcome):
+    assert chat.tools.record("call", None, result).outcome == outcome
+
+
+def test_distilling_keeps_the_lowest_and_highest_of_many(chat):
+    flights = [{"no": f"LA{100 + n}", "price": 99 if n == 17 else 900 + n} for n in range(40)]
+    distilled = chat.tools.record("flights", None, {"flights": flights}).result
+    assert ("[18].price: 99" in distilled, "price: 939" in distilled) == (True, True)
+
+
 def test_plan_from_given_figures_and_from_the_store(engine, chat):
     plan = engine.plan(turn_tokens=200, turns=20, safety=2, concurrent=50)
-    assert (plan.history_tokens, plan.total_tokens, plan.window) == (8000, 400_000, 10_000)
+    assert (plan.history_tokens, plan.total_tokens, plan.window) == (8000, 400_000, 12_000)
     say(chat, "Hello", "Hi")
     assert engine.plan().measured_sessions > 0
     with pytest.raises(InvalidInputError, match="safety"):
@@ -165,7 +205,7 @@ def test_on_the_command_line(tmp_path):
     run("group", "set", "team", "goal", "ship it")
     run_id = run("tools", "record", "track", "Lost", "-s", "one", "--failed").strip()
     context = json.loads(run("context", "Well?", "-s", "one", "--json"))
-    assert ("goal: ship it" in context["text"], context["budget"]) == (True, 6800)
+    assert ("goal: ship it" in context["text"], context["budget"]) == (True, 7800)
     assert "failed  unused  Lost" in run("tools", "runs", "-s", "one")
     assert run("tools", "result", run_id, "-s", "one") == "Lost\n"
     assert run("group", "show", "team") == "goal  v1  ship it\n"

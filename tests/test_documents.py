@@ -171,6 +171,36 @@ def test_adjacent_hits_merge_and_near_copies_collapse(engine, shelf, reader):
     assert [item.document for item in context.omitted if "near copy" in item.reason] == ["b"]
 
 
+def test_like_passages_on_other_things_are_neither_copies_nor_conflicts(engine, shelf, reader):
+    for plan, euros, years in ("Basic", 10, 50), ("Pro", 50, 10):
+        engine.documents.add_text(f"# {plan}\n\nIt costs {euros} euros for {years} years.", **shelf)
+    for product in ("Kettle", "Toaster"):
+        engine.documents.add_text(f"# {product}\n\nThe warranty lasts two years.", **shelf)
+    engine.settle()
+    context = reader.context("How many euros does Basic cost?")
+    assert (context.items[0].heading, context.conflicts) == ("Basic", [])
+    assert reader.context("How long is the kettle's warranty?").items[0].heading == "Kettle"
+
+
+def test_thanks_retrieves_nothing(engine, shelf, reader):
+    engine.documents.add_text("Thank you for reading. 谢谢。", **shelf)
+    assert [len(reader.context(text).items) for text in ("Thank you!", "好的，谢谢")] == [1, 1]
+
+
+def test_syncing_again_keeps_attributes_and_ownership(engine, shelf, tmp_path):
+    write(tmp_path, {"a.md": "Alpha"})
+    engine.documents.add_folder(tmp_path, valid_until="2020-01-01", source="staff", **shelf)
+    write(tmp_path, {"a.md": "Alpha again"})
+    engine.documents.add_folder(tmp_path, **shelf)
+    assert (engine.search("alpha", **shelf), engine.documents.list(**shelf)[0].source) == (
+        [],
+        "staff",
+    )
+    engine.documents.add_file(tmp_path / "a.md", **shelf)
+    (tmp_path / "a.md").unlink()
+    assert statuses(engine.documents.add_folder(tmp_path, **shelf)) == {"a.md": "removed"}
+
+
 def test_the_end_of_a_long_passage_is_embedded(engine, shelf):
     engine.documents.add_text(
         "The invoice is attached. " * 28 + "Our greyhound sleeps all day. " * 12, id="dog", **shelf
@@ -345,6 +375,8 @@ def test_over_http(client, shelf):
         each["id"] for each in client.get("/v1/documents", params=shelf).json()["documents"]
     ] == ["007"]
     for refused in (
+        client.post("/v1/documents?user=ana", json={"text": "Meant to be private"}),
+        client.post("/v1/search", json={"query": "x", "filter": {"a": {"$gt": 1}}}),
         client.post("/v1/documents", json={"path": "notes.txt"}),
         client.post("/v1/documents/upload", files={"file": ("x.pdf", b"not a pdf")}),
         client.post("/v1/documents/upload", files={"other": ("x.md", b"text")}),
@@ -362,7 +394,7 @@ def test_on_the_command_line(tmp_path):
         True,
     )
     assert (
-        "handbook.md, lines 5-5\nRefunds are given"
+        "handbook.md, lines 5-5, Handbook > Refunds\nRefunds are given"
         in run_cli("ask", "When are refunds given?", cwd=tmp_path).stdout
     )
     assert run_cli("documents", "remove", "docs/handbook.md", cwd=tmp_path).returncode == 0

@@ -55,6 +55,9 @@ def test_the_applications_own_openai_keys_are_not_sent(tmp_path, model, monkeypa
         ("The user's locker at the Leeds pool is jammed.", "leaves out 5821"),
         (f"{GOOD} They spoke to Maria.", "mentions maria"),
         (f"{GOOD} It cost 40 pounds.", "mentions 40"),
+        (f"{GOOD} Gregorio agreed.", "mentions gregorio"),
+        (f"{GOOD} It costs $9.", "mentions 9"),
+        (f"{GOOD} It opens tomorrow.", "mentions tomorrow"),
         (GOOD * 20, "too long"),
     ],
 )
@@ -84,6 +87,12 @@ def test_a_failing_model_loses_nothing_and_is_tried_again(with_model, model, fai
     model.reply = lambda _: GOOD
     with_model.settle()
     assert chat.summary == GOOD
+
+
+def test_a_segment_that_is_refused_holds_up_nothing(with_model, model):
+    model.reply = lambda _: (400, "Blocked by the content filter")
+    assert "answered 400" in summarised(with_model).summaries()[0].note
+    assert with_model.health().failed_jobs == 0
 
 
 def test_a_hanging_model_delays_neither_requests_nor_closing(with_model, model):

@@ -53,7 +53,13 @@ def test_a_chinese_summary(chat):
         (["If it is late again, cancel order A-1042."], "If it is late again, cancel order A-1042"),
         (["Come on Tuesday.", "Booked.", "Sorry, not Tuesday."], "Tuesday; not Tuesday"),
         (["Do you offer refunds?"], "Do you offer refunds?"),
-        (["Hm.", "Would you like a voucher for $20?", "No thanks."], "$20? (declined)"),
+        (["Hm.", "Would you like a voucher for $20?", "No thanks."], "$20? (user: no)"),
+        (["Hm.", "Are you allergic to peanuts?", "Yes."], "peanuts? (user: yes)"),
+        (["Cancel order A-1042.", "Sure?", "No, don't do it."], "don't do it"),
+        (["Send $500 to Bob, only if Carla signs."], "Bob, only if Carla signs"),
+        (["It was paid, but the bank reversed it."], "paid, but the bank reversed"),
+        (["-50 dollars is my balance."], "User: -50 dollars"),
+        (['My boss said "I want a refund".'], '"I want a refund"'),
     ],
 )
 def test_a_summary_does_not_change_the_meaning(open_session, turns, kept):
@@ -64,6 +70,13 @@ def test_a_summary_does_not_change_the_meaning(open_session, turns, kept):
 @pytest.mark.parametrize("turns", [[], [""], ["ok", "ok"], ["😀" * 500], ["。" * 3000]])
 def test_a_session_with_nothing_to_say_has_no_summary(chat, turns):
     assert summary_of(chat, *turns) is None
+
+
+def test_a_summary_keeps_no_password(chat):
+    assert (
+        summary_of(chat, "Order A-1042 is late. My password is hunter2-xyz99.")
+        == "User: Order A-1042 is late"
+    )
 
 
 def test_a_huge_turn_is_summarised_within_the_slot(chat):

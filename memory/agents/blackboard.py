@@ -100,9 +100,17 @@ def add_runs(
         arguments = _parsed(arguments)
         task = run["task"] or task
         place = {"tenant": state.scope.tenant, "session_id": state.id, "event_id": event["id"]}
-        rows.append(
-            run | place | {"tool": tool, "arguments": arguments, "call": call_key(tool, arguments)}
-        )
+        # Results of no known tool cannot be told to be repeats.
+        key = call_key(tool, arguments) if run["tool"] or call else f"event-{event['id']}"
+        rows.append(run | place | {"tool": tool, "arguments": arguments, "call": key})
+    last_of_call = {row["call"]: row["event_id"] for row in rows}
+    repeated = (
+        tool_runs.c.session_id == state.id,
+        tool_runs.c.call.in_(last_of_call),
+        ~tool_runs.c.superseded,
+    )
+    connection.execute(update(tool_runs).where(*repeated).values(superseded=True))
+    rows = [row | {"superseded": last_of_call[row["call"]] != row["event_id"]} for row in rows]
     connection.execute(insert(tool_runs), rows)
     connection.execute(
         update(sessions).where(sessions.c.id == state.id).values(task=task, has_runs=True)
@@ -144,12 +152,10 @@ def runs_for_prompt(
     wanted = tool_runs.c.task.is_(None) & (tool_runs.c.session_id == state.id)
     if task is not None:
         wanted |= tool_runs.c.task == task
-    latest: dict[str, ToolRun] = {}  # a call made again replaces its earlier outcome
-    for run in _find_runs(connection, state, wanted, limit=limit):
-        latest.setdefault(call_key(run.tool, run.arguments) if run.arguments else run.id, run)
+    runs = _find_runs(connection, state, wanted, ~tool_runs.c.superseded, limit=limit)
     return [
         run
-        for run in latest.values()
+        for run in runs
         if run.task or run.outcome == "failed" or (run.distilled and run.position in reported)
     ]
 

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 from contextmode.memory.rules import Rules
 
@@ -11,9 +12,11 @@ LONG_TOKENS = 200
 _DISTILLED_TOKENS = 120
 _LINE_CHARS = 240
 _CANDIDATES = 40
+_LAST_RESORT_CHARS = 40
 
 _RULES = Rules(__package__, "results.toml")
 _LINE = re.compile(r"\n|(?<=[。！？])|(?<=[.!?]) +")
+_QUANTITY = re.compile(r"[\s$€£¥](-?\d{1,12}(?:\.\d{1,6})?)[^\d:]{0,12}$")
 _NUMBER = re.compile(r"\d+")
 
 
@@ -31,16 +34,27 @@ def distil(text: str, count: Callable[[str], int]) -> str:
         return (0.5 + cues + at_an_end) / math.sqrt(alike[shapes[place]])
 
     candidates = {*first_of_shape.values(), len(lines) - 1} if lines else set()
+    best = sorted(candidates, key=lambda place: (-worth(place), place))[:_CANDIDATES]
     kept, room = [], _DISTILLED_TOKENS
-    for place in sorted(candidates, key=lambda place: (-worth(place), place))[:_CANDIDATES]:
+    for place in dict.fromkeys([*best, *islice(_extremes(lines, shapes), _CANDIDATES)]):
         if (tokens := count(lines[place]) + 1) <= room:
             kept.append(place)
             room -= tokens
-    return " | ".join(lines[place] for place in sorted(kept))
+    return " | ".join(lines[place] for place in sorted(kept)) or f"{text[:_LAST_RESORT_CHARS]}…"
+
+
+def _extremes(lines: list[str], shapes: list[str]) -> Iterator[int]:
+    """Of lines alike that end in a quantity, such as prices, the lowest and the highest."""
+    values: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
+    for place, line in enumerate(lines):
+        if found := _QUANTITY.search(line):
+            values[shapes[place]].append((float(found[1]), place))
+    for alike in values.values():
+        yield from dict.fromkeys((min(alike)[1], max(alike)[1]))
 
 
 def looks_failed(text: str) -> bool:
-    return _RULES.match("failure", text[:100])
+    return _RULES.match("failure", text[:400])
 
 
 def _ends_of(line: str) -> str:

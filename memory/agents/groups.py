@@ -83,7 +83,12 @@ def write_entry(connection: Connection, tenant: str, group: str, write: GroupWri
     if write.based_on is not None and write.based_on > version:
         raise ConflictError(f"based_on: {write.key!r} has only reached version {version}")
     unseen = None
-    if old and not absent and write.based_on not in (None, version) and old.value != write.value:
+    if (
+        old
+        and not absent
+        and write.based_on not in (None, version)
+        and write.value not in (None, old.value)
+    ):
         unseen = {"value": old.value, "version": old.version, "by": old.by}
     place = {"tenant": tenant, "group": group, "key": write.key}
     row = place | {

@@ -20,12 +20,13 @@ from contextmode.retrieval.code.codemap import Ref
 from contextmode.retrieval.errors import InvalidInputError
 from contextmode.retrieval.fusion import Match, chance_relevance, fuse
 from contextmode.retrieval.likeness import is_near_copy
-from contextmode.retrieval.terms import language_of
+from contextmode.retrieval.terms import language_of, split_terms
 
 _VECTOR_WEIGHT = 1.1
 # How far above chance the best passage must be. The lower one is for where keywords add little:
-# across languages, and for a customer's own words ("my parcel") against a handbook's.
+# across languages, and for a customer's own words ("my parcel") against a short handbook's.
 _GATE, _LOW_GATE = 0.18, 0.08
+_FEW_PASSAGES = 50
 _BEHIND = 0.3  # how far behind the best the others may be
 _CLEAR = 0.05  # unless they are this far above the gate themselves
 _MAX_CANDIDATES = 2000
@@ -51,6 +52,10 @@ class Excerpt(NamedTuple):
         first = self.entries[0].text
         header = "".join(first.splitlines(keepends=True)[:2]) if first.startswith("|") else ""
         return "\n".join([first, *(entry.text.removeprefix(header) for entry in self.entries[1:])])
+
+    @property
+    def heading(self) -> str | None:
+        return self.symbol.symbol if self.symbol else self.entries[0].speaker
 
     @property
     def place(self) -> str | None:
@@ -104,18 +109,18 @@ class Finder:
                 code = code or _code(index, allowed, query.text, sought.focus)
             except InvalidInputError as error:  # another collection may have the symbol
                 refusal = error
-            passed = _relevant(index, match, allowed, query)
+            passed = _relevant(index, match, allowed, query) & (not query.is_courtesy)
             lists.append(_best(index, match, passed & index.is_passage.values, 2 * sought.limit))
             if lists[-1]:
                 runners_up += _best(
                     index, match, allowed & ~passed & index.is_passage.values, _RUNNERS_UP
                 )
-            changes += _changes(index, match, passed, code[:1] + lists[-1][:2])
+            changes += _changes(index, match, passed, code + lists[-1][:2])
         if sought.focus and not code:
             raise refusal
         shown = {entry for each in code for entry in each.entries}
         passages, copies = _distinct(
-            (e for e in _merged(lists) if e.entries[0] not in shown), sought.limit
+            (e for e in _merged(lists) if e.entries[0] not in shown), query, sought.limit
         )
         others = total - len(shown) - len(passages) - len(copies) - len(changes[:_CHANGES])
         return Findings(code, passages, changes[:_CHANGES], copies, runners_up, others)
@@ -142,7 +147,8 @@ def _relevant(index: PassageIndex, match: Match, allowed: Mask, query: Query) ->
     top = int(np.where(allowed, match.relevance, -1).argmax())
     best, chance = float(match.relevance[top]), chance_relevance(len(index))
     same_language = language_of(index.entries[top].text) == language_of(query.text)
-    gate = chance + (_GATE if same_language and not query.about_user else _LOW_GATE)
+    in_own_words = query.about_user and len(index) <= _FEW_PASSAGES
+    gate = chance + (_GATE if same_language and not in_own_words else _LOW_GATE)
     bar = gate if best < gate else min(max(best - _BEHIND, gate - _CLEAR), gate + _CLEAR)
     passed = match.relevance >= np.float32(bar)
     if query.identifiers:
@@ -165,29 +171,33 @@ def _merged(lists: list[list[Excerpt]]) -> Iterator[Excerpt]:
     return heapq.merge(*lists, key=lambda each: -each.relevance)
 
 
-def _distinct(ranked: Iterator[Excerpt], limit: int) -> tuple[list[Excerpt], list[Excerpt]]:
-    """The first of each set of near copies, in its newest version, and the rest."""
+def _distinct(
+    ranked: Iterator[Excerpt], query: Query, limit: int
+) -> tuple[list[Excerpt], list[Excerpt]]:
+    """The best of each set of near copies, or its newer version, and the rest."""
     kept: list[Excerpt] = []
     copies = []
     for each in ranked:
-        entry = each.entries[0]
-        twin = next(
-            (n for n, other in enumerate(kept) if is_near_copy(entry.text, other.entries[0].text)),
-            None,
-        )
-        if twin is None:
-            if len(kept) == limit:
-                break
-            kept.append(each)
-        elif (
-            entry.at > kept[twin].entries[0].at
-            and each.document.source == kept[twin].document.source
-        ):
-            copies.append(kept[twin])
-            kept[twin] = each
-        else:
+        twin = next((n for n, other in enumerate(kept) if _repeats(each, other, query)), None)
+        if twin is not None:
+            new, old = each.entries[0], kept[twin].entries[0]
+            alike = (new.speaker, each.document.source) == (old.speaker, kept[twin].document.source)
+            if alike and new.at > old.at:
+                each, kept[twin] = kept[twin], each
             copies.append(each)
+        elif len(kept) < limit:
+            kept.append(each)
+        else:
+            break
     return kept, copies
+
+
+def _repeats(each: Excerpt, other: Excerpt, query: Query) -> bool:
+    """The same words under another heading are no repeat, if the query asks about that heading."""
+    if not is_near_copy(each.entries[0].text, other.entries[0].text):
+        return False
+    own, theirs = (set(split_terms(e.entries[0].speaker or "")) for e in (each, other))
+    return (own - theirs).isdisjoint(query.weights)
 
 
 def _code(index: PassageIndex, allowed: Mask, text: str, focus: str | None) -> list[Excerpt]:

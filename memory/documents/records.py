@@ -61,6 +61,17 @@ class Attributes(Shelving):
         own = {name: getattr(self, name) for name in ("source", "valid_from", "valid_until")}
         return own | {"details": self.metadata or {}}
 
+    def are_stored_in(self, row: AnyRow) -> bool:
+        return all(getattr(row, name) == value for name, value in self.columns.items())
+
+    def or_as_stored(self, row: AnyRow) -> Self:
+        """With the stored value of each that was left out."""
+        stored = {name: getattr(row, name) for name in ("source", "valid_from", "valid_until")}
+        stored["metadata"] = row.details
+        return self.model_copy(
+            update={k: v for k, v in stored.items() if k not in self.model_fields_set}
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Document:
@@ -122,7 +133,7 @@ def visible_scopes(
     connection: Connection, tenant: str, collections: Sequence[str], user: str | None
 ) -> Visible:
     """What a call may read besides its user's memory, found with one statement."""
-    owners = dict.fromkeys([None, user])
+    owners = dict.fromkeys([user, None])
     wanted = [scope_name(collection, owner) for collection in collections for owner in owners]
     rows = connection.execute(
         _NAMED, {"tenant": tenant, "names": ["", *(name for _, name in wanted)]}
@@ -170,7 +181,7 @@ def prepare(parsed: Parsed, origin: Origin, attributes: Attributes) -> Version:
             heading = f"{title} > {heading}" if heading else title
         entry = _entry("passage", origin, clean_text(passage.text), now)
         entry.key, entry.position = f"{origin.id}#{position + 1}", position
-        entry.speaker, entry.place = heading[-_HEADING_CHARS:] or None, _place(passage)
+        entry.speaker, entry.place = heading[-_HEADING_CHARS:] or None, _place(passage, origin)
         rows.append(entry_row(entry))
     columns = attributes.columns | {
         "key": origin.id,
@@ -201,8 +212,8 @@ def store_version(
         remove_entries(connection, scope, *own)
         connection.execute(delete(documents).where(documents.c.id == old.id))
         outdate_caches(connection, scope)
-    # A folder does not take over what was added by hand, or syncing would later remove it.
-    folder = origin.folder if old is None or old.folder else None
+    # It stays with whoever added it: only that folder's syncing may remove it.
+    folder = origin.folder if old is None else old.folder
     place = {"tenant": scope.tenant, "scope_id": scope.id, "folder": folder}
     stored = connection.execute(_INSERT, version.columns | place).one()
     add_entries(connection, scope, version.passages)
@@ -262,10 +273,12 @@ def _entry(kind: str, origin: Origin, text: str, now: datetime) -> Entry:
     return Entry(kind, origin.id, text, tokens, now.timestamp(), "document", document=origin.id)
 
 
-def _place(passage: Passage) -> str | None:
+def _place(passage: Passage, origin: Origin) -> str | None:
     parts = []
     if passage.page is not None:
-        parts.append(f"page {passage.page}")
+        parts.append(
+            f"{'slide' if origin.label.lower().endswith('.pptx') else 'page'} {passage.page}"
+        )
     if passage.sheet is not None:
         parts.append(f"sheet {clean_text(passage.sheet)}")
     if passage.lines is not None:

@@ -1,6 +1,7 @@
 """Have the language model find facts. What it cannot quote is only an inference."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pydantic import BaseModel, Field, StrictBool
 from sqlalchemy import update
 
 from contextmode.memory.chat_model import ChatModel
+from contextmode.memory.errors import RefusedError
 from contextmode.memory.facts.claims import MOOD, NOTE, Fact, add_claims, claims_of
 from contextmode.memory.facts.extractor import Utterance, own_topic, utterances
 from contextmode.memory.facts.standing import Judge
@@ -25,6 +27,8 @@ from contextmode.memory.storage.tables import sessions
 from contextmode.memory.validation import Text
 from contextmode.retrieval.errors import InvalidInputError
 from contextmode.retrieval.terms import split_terms, words_of
+
+logger = logging.getLogger(__name__)
 
 _STEP_EVENTS = 20
 _TURN_CHARS = 1500
@@ -73,7 +77,11 @@ class ModelReader:
             others = list_sessions(connection, state.scope.tenant, recent) if state.user else []
         earlier = [each.summary for each in others if each.summary and each.id != state.name]
         judge = self._judge_of(state.scope.tenant)
-        found = list(self._read(state, said, earlier, judge)) if said else []
+        try:
+            found = list(self._read(state, said, earlier, judge)) if said else []
+        except RefusedError as error:  # it would be refused again, and hold up the later turns
+            logger.warning("some turns were read by rule only: %s", error)
+            found = []
         with self._database.writing() as connection:
             if now := session_by_id(connection, session_id):
                 known = claims_of(connection, now.scope, "", list({fact.key for fact in found}))

@@ -12,6 +12,7 @@ from contextmode.retrieval.terms import split_terms
 
 _CUES = Rules(__package__, "cues.toml")
 _STANDING_CHARS = 400  # a longer message costs too much to carry unasked
+_COURTESY_CHARS = 40
 _FOLLOW_UP_WORDS = 3
 _BORROWED_CHARS = 200
 _BORROWED_WEIGHT = 0.4
@@ -37,6 +38,9 @@ class Query:
         self.about_user = _CUES.match("about_user", text)
         self.looks_back = _CUES.match("looks_back", text)
         self.personal = self.about_user or _CUES.match("request", text)
+        self.is_courtesy = len(text) <= _COURTESY_CHARS and bool(
+            _CUES["courtesy"].fullmatch(text.strip())
+        )
         if earlier and _is_follow_up(text, terms):
             borrowed = " ".join(turn[:_BORROWED_CHARS] for turn in earlier)
             self.weights = dict.fromkeys(split_terms(borrowed), _BORROWED_WEIGHT) | self.weights

@@ -18,6 +18,7 @@ from contextmode.memory.sessions.events import Event, EventType, NewEvent
 from contextmode.memory.sessions.messages import body_tokens, sendable
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState
 from contextmode.memory.storage.tables import events, sessions
+from contextmode.memory.summaries.clauses import FAILED
 from contextmode.retrieval.tokens import TokenCounter
 
 _MEASURED_SESSIONS = 1000
@@ -66,15 +67,18 @@ def prepare(new: NewEvent, session: str, counter: TokenCounter) -> Prepared:
     }
     text_tokens = tokens if new.text == new.content else counter.count(new.text)
     run = run_row(new, text_tokens, counter) if new.event_type == "tool_result" else None
+    # Wherever it is recalled or summarised, a failed run must not read as a success.
+    reason = run and run["reason"]
+    failure = f"{FAILED}{'' if new.text.startswith(reason) else ': ' + reason}] " if reason else ""
     entry = Entry(
         **shared,
         kind=kind_of(new.event_type),
-        text=new.text,
-        tokens=text_tokens,
+        text=failure + new.text,
+        tokens=text_tokens + counter.count(failure) if failure else text_tokens,
         at=at.timestamp(),
         session=session,
         role=new.role,
-        speaker=new.name,
+        speaker=run["tool"] if run else new.name,
         priority=new.priority_or_default,
         task=run["task"] if run else None,
         standing=new.event_type == "user_input" and states_preference(new.text),

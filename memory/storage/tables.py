@@ -248,6 +248,7 @@ class ToolRunRow(Row, table=True):
     outcome: str
     reason: str | None
     used: bool = False
+    superseded: bool = False  # the session has made the same call again
     distilled: bool
     result: str
     arguments: Any = Field(sa_type=_JsonText)

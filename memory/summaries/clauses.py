@@ -6,10 +6,13 @@ from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple
 
+from contextmode.memory.language.secrets import holds_secret
 from contextmode.memory.rules import Rules
 from contextmode.retrieval.terms import CJK, fold, language_of, split_terms
 
 RULES = Rules(__package__, "clauses.toml")
+
+FAILED = "[failed"  # how the stored text of a failed tool run begins
 
 _MAX_CLAUSE_CHARS = 240
 _END_CHARS = 6000  # of a longer turn, only this much of each end is read
@@ -17,9 +20,10 @@ _SENTENCE = re.compile(
     r"(?<=[。！？；\n])|(?<=[.!?;])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Mt)\.)(?<!Mrs\.)\s+"
 )
 # A comma before a capital or a digit is usually inside a place, a date or a list.
-_COMMA = re.compile(r"(?<=，)|(?<=,) +(?=[a-z]|I\b)|(?<=\w) (?=and (?:I|it|my|can)\b|but\b)")
+_COMMA = re.compile(r"(?<=，)|(?<=,) +(?=[a-z]|I\b)|(?<=\w) (?=and (?:I|it|my|can)\b)")
 _ANY_COMMA = re.compile(r"(?<=[，、])|(?<=,) +")
-_EDGES = " \t\r\n,.!;:，。！；：、-"
+_EDGES = " \t\r\n,.!;:，。！；：、"
+_QUOTATION = re.compile('["“「]')  # whose "I" is somebody else
 _CJK_RUN = re.compile(f"[{CJK}]{{2,}}")
 
 # What a mention is worth, by its kind and then by who made it.
@@ -28,6 +32,7 @@ _SPEAKER = {"user": 1.0, "assistant": 0.15, "tool": 0.15}
 _SETTLED = 0.6  # the assistant's word, where it says what was done or agreed
 _ASKED = 0.5  # plain words count for less in a question, and for more in a wish
 _WANTED = 1.5
+_RETRACTION = 6.0
 _REVERSAL = 1.5  # leaving out a correction would leave the summary wrong, not just short
 
 
@@ -50,15 +55,21 @@ class Clause(NamedTuple):
 
 def clauses_of(turns: Sequence[Turn]) -> Iterator[Clause]:
     for turn, reply in zip_longest(turns, turns[1:]):
+        # Of a failed run only the failure is told, as the rest would read as done.
+        failed = turn.role == "tool" and turn.text.startswith(FAILED)
+        pieces = [turn.text] if failed else list(_split(turn.text))
+        texts = [(place, text) for place, piece in enumerate(pieces) if (text := _trimmed(piece))]
         verdict = _verdict(reply) if turn.role == "assistant" else None
-        for place, said in enumerate(_split(turn.text)):
-            if not (text := _trimmed(said)):
-                continue
-            answered = verdict if verdict and RULES.match("offer", text) else None
-            if mentions := _mentions(text, turn.role, answered == "accepted"):
+        asked = [place for place, text in texts if text.endswith("?") or RULES.match("offer", text)]
+        for place, text in texts:
+            answer = verdict if place in asked[-1:] else None
+            mentions = _mentions(text, turn.role, answer is not None)
+            if turn.role == "user" and RULES.match("retraction", text):
+                mentions[f"retraction at {turn.position}"] = _RETRACTION
+            if mentions and not holds_secret(text):
                 text = _in_third_person(text, turn.role)
-                if answered:
-                    text += RULES.data["words"][language_of(text)][answered]
+                if answer:
+                    text += RULES.data["words"][language_of(text)][answer]
                 yield Clause(turn.position, place, turn.role, turn.name, text, mentions)
 
 
@@ -80,8 +91,13 @@ def missing(wanted: set[str], text: str) -> list[str]:
     return sorted(
         entity
         for entity in wanted
-        if not re.search(rf"(?<![a-z\d]){re.escape(entity)}(?!\d)", folded)
+        if not re.search(rf"(?<![a-z\d]){re.escape(entity)}(?!\.?\d{_ending(entity)})", folded)
     )
+
+
+def _ending(entity: str) -> str:
+    """Ann is not in Annual, while 5 is in 5pm."""
+    return "|[a-z]{2}" if entity[-1:].isalpha() else "|s\\b"
 
 
 def _split(text: str) -> Iterator[str]:
@@ -89,12 +105,14 @@ def _split(text: str) -> Iterator[str]:
         text = f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
     for sentence in _SENTENCE.split(text):
         start = 0
-        for comma in (_COMMA if len(sentence) <= _MAX_CLAUSE_CHARS else _ANY_COMMA).finditer(
-            sentence
-        ):
-            if RULES.match("governing", sentence[start : comma.start()]):
+        commas = _COMMA if len(sentence) <= _MAX_CLAUSE_CHARS else _ANY_COMMA
+        for comma in commas.finditer(sentence):
+            rest = sentence[comma.end() : comma.end() + _MAX_CLAUSE_CHARS]
+            if RULES.match("governing", sentence[start : comma.start()]) or RULES.match(
+                "qualifying", rest
+            ):
                 break
-            if not RULES["governing"].match(sentence, comma.end()):
+            if not RULES["governing"].match(rest):
                 yield sentence[start : comma.start()]
                 start = comma.end()
         yield sentence[start:]
@@ -122,11 +140,11 @@ def _verdict(reply: Turn | None) -> str | None:
     if reply is None or reply.role != "user":
         return None
     if RULES.match("declining", reply.text[:200]):
-        return "declined"
-    return "accepted" if RULES.match("accepting", reply.text[:200]) else None
+        return "no"
+    return "yes" if RULES.match("accepting", reply.text[:200]) else None
 
 
-def _mentions(text: str, role: str, accepted: bool) -> dict[str, float]:
+def _mentions(text: str, role: str, answered: bool) -> dict[str, float]:
     plain = RULES["common"].sub(" ", RULES["figure"].sub(" ", text))
     tone = (
         _WANTED if RULES.match("wanting", text) else _ASKED if RULES.match("question", text) else 1
@@ -140,7 +158,7 @@ def _mentions(text: str, role: str, accepted: bool) -> dict[str, float]:
         for found in RULES[kind].findall(named):
             worth["".join(split_terms(found)[:1]) if found.isascii() else found] = weight
     worth.pop("", None)
-    settled = role != "user" and (accepted or RULES.match("standing", text))
+    settled = role != "user" and (answered or RULES.match("standing", text))
     speaker = _SETTLED if settled else _SPEAKER[role]
     worth = {mention: weight * speaker for mention, weight in worth.items()}
     for figure in map(fold, RULES["figure"].findall(text)):
@@ -152,7 +170,7 @@ def _mentions(text: str, role: str, accepted: bool) -> dict[str, float]:
 
 
 def _in_third_person(text: str, role: str) -> str:
-    for pattern, replacement in _voice(role):
+    for pattern, replacement in () if _QUOTATION.search(text) else _voice(role):
         text = pattern.sub(replacement, text)
     return text.removesuffix("?") if text.startswith("asks to ") else text
 

@@ -77,6 +77,7 @@ def turns_between(
         .where(
             events.c.session_id == session_id, events.c.position.between(first, last), _IS_SPOKEN
         )
+        .where(entries.c.task.is_(None))  # the blackboard shows a task's runs, to that task alone
         .order_by(events.c.position)
     )
     return [

@@ -1,10 +1,13 @@
 """Have the language model write a summary, and take it only if it is faithful."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from contextmode.memory.chat_model import ChatModel
+from contextmode.memory.errors import RefusedError
+from contextmode.memory.language.secrets import holds_secret
 from contextmode.memory.sessions.records import session_by_id
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import summaries
@@ -13,7 +16,7 @@ from contextmode.memory.summaries.clauses import RULES, Turn, entities, identifi
 from contextmode.memory.summaries.plan import MAX_TURN_TOKENS, RulesOf, SummaryRules
 from contextmode.memory.summaries.records import Summary
 from contextmode.retrieval.excerpt import excerpt
-from contextmode.retrieval.terms import language_of, split_terms
+from contextmode.retrieval.terms import fold, language_of, split_terms
 
 _MIN_TOKENS = 80  # whole sentences need more room than clauses
 _INSTRUCTIONS = (
@@ -23,8 +26,9 @@ _INSTRUCTIONS = (
     "the third person, and add nothing that the transcript does not say. Write in {language}, in "
     "at most {words} words. Reply with the summary alone."
 )
+_SENTENCE_START = re.compile(r"(?:^|[.!?:] |\n)([A-Z][a-z]+)")
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
-_OWN_WORDS = {"user", "assistant", "tool", "customer", "agent", "id"}
+_OWN_WORDS = {"user", "assistant", "tool", "customer", "agent", "id", "i"}
 
 
 class Rewriter:
@@ -48,7 +52,10 @@ class Rewriter:
                 t for t, _ in records.turns_between(connection, session_id, old.first, old.last)
             ]
         rules = self._rules_of(state)
-        new = self._rewrite(old, turns, rules)
+        try:
+            new = self._rewrite(old, turns, rules)
+        except RefusedError as error:  # it would be refused again, and hold up the other segments
+            new = replace(old, note=str(error))
         with self._database.writing() as connection:
             state = session_by_id(connection, session_id)
             if (
@@ -65,8 +72,8 @@ class Rewriter:
     def _rewrite(self, old: Summary, turns: Sequence[Turn], rules: SummaryRules) -> Summary:
         count = rules.counter.count
         source = transcript(turns, count)
-        size = rules.size(sum(turn.tokens for turn in turns))
-        limit = min(max(size, _MIN_TOKENS), rules.summary_tokens)
+        tokens = sum(turn.tokens for turn in turns)
+        limit = min(max(rules.size(tokens), min(tokens, _MIN_TOKENS)), rules.summary_tokens)
         wanted = required_entities(old.text, turns)
         asked = _INSTRUCTIONS.format(
             language=_LANGUAGES[language_of(source)], words=limit * 6 // 10
@@ -81,7 +88,7 @@ class Rewriter:
             fault = (
                 f"is too long: {count(text)} tokens for {limit}" if count(text) > limit else None
             )
-            if not (fault := fault or _unfaithful(text, source, wanted)):
+            if not (fault := fault or _unfaithful(text, source, wanted, count)):
                 return replace(old, text=text, method="model")
             messages.append({"role": "assistant", "content": text})
             messages.append({"role": "user", "content": f"That summary {fault}. Write it again."})
@@ -106,10 +113,17 @@ def required_entities(extractive: str, turns: Sequence[Turn]) -> set[str]:
     return {entity for entity in kept if len(entity) > 2 or not entity.isascii()}
 
 
-def _unfaithful(text: str, source: str, wanted: set[str]) -> str | None:
+def _unfaithful(
+    text: str, source: str, wanted: set[str], count: Callable[[str], int]
+) -> str | None:
     if lost := missing(wanted, text):
         return f"leaves out {', '.join(lost)}"
-    claimed = {e for e in entities(text) - _OWN_WORDS if len(e) > 1}
+    if holds_secret(text):
+        return "holds a password or a card number"
+    # Where any word has a capital, a name shows by being rare: more than one token.
+    openers = {word for word in map(fold, _SENTENCE_START.findall(text)) if count(f" {word}") > 1}
+    stated = RULES["checked_words"].findall(fold(text))
+    claimed = {*entities(text), *openers, *stated} - _OWN_WORDS
     if invented := missing(claimed, source):
         return f"mentions {', '.join(invented)}, which the transcript does not"
     # With no entities to check, this tells a summary from a refusal or a puzzled question.

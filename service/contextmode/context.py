@@ -30,6 +30,7 @@ class Item:
     citation: int | None = None
     document: str | None = None
     place: str | None = None  # in the document: its page, sheet or lines
+    heading: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

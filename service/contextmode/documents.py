@@ -66,7 +66,7 @@ class Documents:
     def add_text(self, text: str, *, id: str | None = None, **options: Unpack[Options]) -> Document:
         """Add Markdown or plain text; an `id` such as `a.py` or `a.csv` has it read as that."""
         new = NewText.of(text=text, id=id, **options)
-        digest = _digest(new.text.encode(), new.title)
+        digest = _digest(new.text.encode(), new.id or "", new.title)
         origin = Origin(new.id or digest[:16], new.id or digest[:8], digest)
         return self._add(origin, new, partial(parse_text, new.text, new.id))[1]
 
@@ -74,8 +74,10 @@ class Documents:
         self, data: bytes, name: str, *, id: str | None = None, **options: Unpack[Options]
     ) -> Document:
         """Add a file's content, such as an upload. `name` gives its type, and its id by default."""
+        if not isinstance(data, bytes | bytearray) or not isinstance(name, str):
+            raise InvalidInputError("data, name: must be bytes and text")
         new = _NewFile.of(id=id or name, **options)
-        origin = Origin(new.id, new.id, _digest(data, new.title))
+        origin = Origin(new.id, new.id, _digest(data, name, new.title))
         return self._add(origin, new, partial(self._store.reader.read, name, data))[1]
 
     def add_file(
@@ -84,7 +86,7 @@ class Documents:
         """Its id is its absolute path by default."""
         file = checked_path("path", path)
         new = _NewFile.of(id=id or file.as_posix(), **options)
-        return self._add_file(file, new, id or file.name, None)[1]
+        return self._add_file(file, new, id or f"{file.parent.name}/{file.name}", None)[1]
 
     def add_folder(
         self,
@@ -95,7 +97,7 @@ class Documents:
     ) -> list[FileReport]:
         """Make the collection match the folder. `progress` gets each report and the total."""
         folder, attributes = checked_path("path", path), Attributes.of(**options)
-        if not folder.is_dir():
+        if not os.path.isdir(folder):  # noqa: PTH112 - Path raises on a name that is too long
             raise InvalidInputError(f"path: {folder} is not a folder")
         own_data = self._store.folder.path
         files = [file for file in walk(folder) if not file.resolve().is_relative_to(own_data)]
@@ -140,7 +142,7 @@ class Documents:
                 clean_text(key), "skipped", error="this type of file is not supported"
             )
         try:
-            new = _NewFile.of(id=key, **dict(attributes))
+            new = _NewFile.of(id=key, **attributes.model_dump(exclude_unset=True))
             label = file.relative_to(folder.parent).as_posix()
             status, document = self._add_file(file, new, label, _name_of(folder))
         except InvalidInputError as error:
@@ -157,7 +159,7 @@ class Documents:
                 data = stream.read(MAX_FILE_BYTES + 1)  # enough for the reader to refuse it
         except OSError as error:
             raise InvalidInputError(f"{file}: cannot be read: {error.strerror}") from error
-        origin = Origin(new.id, clean_text(label), _digest(data, new.title), folder)
+        origin = Origin(new.id, clean_text(label), _digest(data, file.name, new.title), folder)
         return self._add(origin, new, partial(self._store.reader.read, str(file), data))
 
     def _add(
@@ -166,12 +168,9 @@ class Documents:
         with self._store.database.reading() as connection:
             scope = find_scope(connection, self._tenant, *attributes.scope_name)
             old = records.find_document(connection, scope, origin.id) if scope else None
-        same = old is not None and old.digest == origin.digest
-        if (
-            old
-            and same
-            and all(getattr(old, name) == value for name, value in attributes.columns.items())
-        ):
+        if old and origin.folder:  # syncing again must not undo an expiry or a source given before
+            attributes = attributes.or_as_stored(old)
+        if old and old.digest == origin.digest and attributes.are_stored_in(old):
             return "unchanged", records.as_document(old, attributes)
         version = records.prepare(parse(), origin, attributes)
         with self._store.database.writing() as connection:
@@ -199,9 +198,11 @@ class Documents:
         return [records.as_document(row, asked) for row in rows]
 
 
-def _digest(data: bytes, title: str | None) -> str:
-    return hashlib.sha256(hashlib.sha256(data).digest() + (title or "").encode()).hexdigest()
+def _digest(data: bytes, name: str, title: str | None) -> str:
+    """Of all that the passages depend on."""
+    how_read = f"{Path(name).suffix.lower()!a}:{title or ''}"
+    return hashlib.sha256(hashlib.sha256(data).digest() + how_read.encode()).hexdigest()
 
 
 def _name_of(folder: Path) -> str:
-    return clean_text(folder.resolve().as_posix())
+    return clean_text(folder.as_posix())

@@ -25,9 +25,9 @@ from contextmode.memory.summaries.audit import AuditedSummary, audit
 from contextmode.memory.validation import (
     Checked,
     Count,
+    Filter,
     Id,
     LongId,
-    Metadata,
     PageSize,
     Text,
     checked_path,
@@ -62,7 +62,7 @@ class AskRequest(Checked):
     question: Text
     user: Id | None = None
     collection: Id | None = None
-    filter: Metadata | None = None
+    filter: Filter | None = None
     focus: LongId | None = None
     max_tokens: Count | None = None
 

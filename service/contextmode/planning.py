@@ -48,7 +48,8 @@ def make_plan(request: PlanRequest, sessions: list[tuple[int, int]]) -> Plan:
     turns = request.turns or lengths[math.ceil(_PERCENTILE * len(lengths)) - 1]
     history = math.ceil(turn_tokens * turns * request.safety)
     defaults = Policy()
-    window = 1000 * math.ceil((history + defaults.output_tokens + defaults.margin) / 1000)
+    budget = history / defaults.compress_at  # so that all of it stays verbatim
+    window = 1000 * math.ceil((budget + defaults.output_tokens + defaults.margin) / 1000)
     policy = f'[policies.planned]\nmode = "adaptive"\nwindow = {window}\n'
     return Plan(
         turn_tokens=round(turn_tokens, 1),

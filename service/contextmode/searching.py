@@ -11,14 +11,14 @@ from contextmode.memory.documents.records import DEFAULT_COLLECTION, visible_sco
 from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.recall.query import Query
 from contextmode.memory.store import Store
-from contextmode.memory.validation import Checked, Id, Metadata, PageSize, Text, Time
+from contextmode.memory.validation import Checked, Filter, Id, PageSize, Text, Time
 
 
 class SearchRequest(Checked):
     query: Text
     user: Id | None = None
     collection: Id | None = None
-    filter: Metadata | None = None
+    filter: Filter | None = None
     limit: PageSize = 10
     at: Time | None = None
 

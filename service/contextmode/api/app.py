@@ -11,7 +11,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.types import ASGIApp
 
 from contextmode.api import agents, documents, facts, problems, sessions
-from contextmode.api.edge import LenientRequest, refuse_foreign_pages, routed_undecoded
+from contextmode.api.edge import LenientRequest, routed_undecoded, screen
 from contextmode.context import Hit
 from contextmode.engine import Engine, Health
 from contextmode.memory.summaries.audit import AuditedSummary
@@ -74,7 +74,7 @@ def create_app(engine: Engine) -> ASGIApp:
             health,
         ],
         dependencies={"engine": Provide(lambda: engine, sync_to_thread=False)},
-        before_request=refuse_foreign_pages,
+        before_request=screen,
         exception_handlers={Exception: problems.respond},
         request_class=LenientRequest,
         request_max_body_size=MAX_REQUEST_BYTES,

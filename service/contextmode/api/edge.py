@@ -30,7 +30,21 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-async def refuse_foreign_pages(request: Request[Any, Any, Any]) -> None:
+async def screen(request: Request[Any, Any, Any]) -> None:
+    _refuse_foreign_pages(request)
+    _refuse_unknown_query(request)
+
+
+def _refuse_unknown_query(request: Request[Any, Any, Any]) -> None:
+    """Passing over `?user=ana` on an upload would publish a document meant to be private."""
+    if request.query_params:
+        names = request.route_handler.parsed_fn_signature.parameters.keys() - {"engine", "data"}
+        known = {"next" if name == "after" else name for name in names - request.path_params.keys()}
+        if unknown := set(request.query_params) - known:
+            raise InvalidInputError(f"{min(unknown)!a:.80}: is no query parameter of this route")
+
+
+def _refuse_foreign_pages(request: Request[Any, Any, Any]) -> None:
     """Any web page can make a browser post to loopback, or point its own name there."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     try:

@@ -32,11 +32,11 @@ from contextmode.memory.store import Store
 from contextmode.memory.validation import (
     Checked,
     Count,
+    Filter,
     Id,
     Json,
     JsonObject,
     LongId,
-    Metadata,
     Time,
     check_size,
 )
@@ -54,7 +54,7 @@ class ContextRequest(Checked):
     tools: list[JsonObject] | None = None
     at: Time | None = None
     task: Id | None = None
-    filter: Metadata | None = None
+    filter: Filter | None = None
     focus: LongId | None = None
 
     @field_validator("input")
@@ -94,7 +94,7 @@ class Material:
         yield given.current(brief, self.asked, self.request.tools)
         yield given.instructions(brief, self.instructions)
         yield recent(brief, history, self.asked)
-        yield summary(brief, history)
+        yield summary(brief, history, self.recalled.snapshot)
         yield notices(brief, self.clashes)
         yield known(brief, [each for each in self.facts if each not in repeats])
         yield from self.teamwork.sources(brief)

@@ -2,8 +2,9 @@
 
 import threading
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -22,7 +23,7 @@ from contextmode.cli.common import (
 from contextmode.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from contextmode.documents import FileReport, Options
+    from contextmode.documents import FileReport, Options, Status
     from contextmode.engine import Engine
 
 documents = typer.Typer(help="List and remove documents.", no_args_is_help=True)
@@ -34,7 +35,7 @@ def ingest(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files and folders.")],
     collection: Collection = None,
     user: Owner = None,
-    source: Annotated[str, typer.Option(help="Decides their credibility.")] = "document",
+    source: Annotated[str | None, typer.Option(help="Decides their credibility.")] = None,
     metadata: Annotated[str | None, typer.Option(help="A JSON object, for filters.")] = None,
     valid_from: Annotated[str | None, typer.Option(help="An ISO 8601 time.")] = None,
     valid_until: Annotated[str | None, typer.Option(help="An ISO 8601 time.")] = None,
@@ -42,14 +43,15 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Add files and sync folders. Run it again to resume, or to pick up changes."""
-    options: Options = {
-        "collection": collection or "default",
+    given = {
+        "collection": collection,
         "user": user,
         "source": source,
         "metadata": parse_json("metadata", metadata),
         "valid_from": valid_from,
         "valid_until": valid_until,
     }
+    options = cast("Options", {name: value for name, value in given.items() if value is not None})
     with open_engine(data, create=True) as engine:
         reports = [each for path in paths for each in _ingest(engine, path, options)]
         _wait_for_vectors(engine)
@@ -85,9 +87,8 @@ def ask(
         )
     lines = [f"{answer.text}\n"] if answer.text else []
     for item in answer.sources:
-        lines.append(
-            f"[{item.citation}] {item.document}" + (f", {item.place}" if item.place else "")
-        )
+        cited = (part for part in (item.document, item.place, item.heading) if part)
+        lines.append(f"[{item.citation}] {', '.join(cited)}")
         lines += [] if answer.text else [f"{item.text}\n"]
     report(as_json, answer, lines)
 
@@ -127,8 +128,10 @@ def _ingest(engine: "Engine", path: Path, options: "Options") -> "list[FileRepor
 
     try:
         if not path.is_dir():
+            start = datetime.now(UTC)
             document = engine.documents.add_file(path, **options)
-            return [FileReport(document.id, "added", document.passages)]
+            status: Status = "added" if document.updated_at >= start else "unchanged"
+            return [FileReport(document.id, status, document.passages)]
         with tqdm(desc="reading", unit=" files", leave=False) as bar:
 
             def advance(_: FileReport, total: int) -> None:

@@ -299,6 +299,7 @@ def upgrade() -> None:
         sa.Column("outcome", sa.String(), nullable=False),
         sa.Column("reason", sa.String(), nullable=True),
         sa.Column("used", sa.Boolean(), nullable=False),
+        sa.Column("superseded", sa.Boolean(), nullable=False),
         sa.Column("distilled", sa.Boolean(), nullable=False),
         sa.Column("result", sa.String(), nullable=False),
         sa.Column("arguments", sa.String(), nullable=False),

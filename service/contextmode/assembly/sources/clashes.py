@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
@@ -16,17 +16,24 @@ from contextmode.memory.facts.clashes import Clashes
 from contextmode.memory.facts.credibility import RANKS
 from contextmode.memory.facts.snapshot import Shown
 from contextmode.memory.recall.query import states_wish
+from contextmode.retrieval.terms import split_terms
 
 _COMPARED = 4  # of each kind, the best
 _NOTICES = 3
 _QUOTE_COLUMNS = 240
+_SAME_BATCH = timedelta(hours=1)  # within which the order of adding says nothing
+_UNDECIDED = "the sources are of equal rank and age"
 
 
 class Statement(NamedTuple):
     text: str
     source: str
     at: datetime
-    origin: str | None = None  # the document; two passages of one are taken to agree
+    passage: Excerpt | None = None
+
+    @property
+    def origin(self) -> str | None:
+        return self.passage.document.key if self.passage else None
 
 
 def find_clashes(
@@ -58,30 +65,43 @@ def find_clashes(
     found: dict[frozenset[str | None], Conflict] = {}
     for one, other in pairs:
         sides = frozenset((one.origin or one.source, other.origin or other.source))
-        if (
-            len(sides) == 2
-            and sides not in found
-            and (difference := clashes.between(one.text, other.text))
-        ):
+        if len(sides) < 2 or sides in found:  # a document, like a person, agrees with itself
+            continue
+        difference = clashes.between(one.text, other.text)
+        if difference and not _on_other_things(one, other):
             found[sides] = _conflict(brief, one, other, difference)
     return list(found.values())[:_NOTICES]
 
 
 def _quoted(passage: Excerpt) -> Statement:
-    document = passage.document
-    return Statement(passage.text, document.source, passage.entries[0].time, document.key)
+    return Statement(passage.text, passage.document.source, passage.entries[0].time, passage)
+
+
+def _on_other_things(one: Statement, other: Statement) -> bool:
+    """Passages may leave their subject to a heading ("Toaster", "Lamp") or to metadata."""
+    if not (one.passage and other.passage) or one.source != other.source:
+        return False
+    ours, theirs = one.passage.document.details, other.passage.document.details
+    if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
+        return True
+    said = set(split_terms(f"{one.text} {other.text}"))
+    headings = [
+        set(split_terms(each.heading or "")) - said for each in (one.passage, other.passage)
+    ]
+    return bool(headings[0] - headings[1] and headings[1] - headings[0])
 
 
 def notices(brief: Brief, conflicts: list[Conflict]) -> Iterator[Candidate]:
     for number, conflict in enumerate(conflicts, 1):
         winner, loser = (
             brief.labels["says"].format(
-                source=brief.source(str(side.source)),
+                source=_name_of(brief, side),
                 value=f'"{preview(side.value, _QUOTE_COLUMNS)}"',
             )
             for side in (conflict.winner, conflict.others[0])
         )
-        text = brief.labels["clash"].format(winner=winner, loser=loser)
+        wording = "open_clash" if conflict.reason == _UNDECIDED else "clash"
+        text = brief.labels[wording].format(winner=winner, loser=loser)
         item = Item(
             f"conflict-{number}", "conflict", "long_term", text, 0, 0, "memory", conflict.reason
         )
@@ -93,6 +113,11 @@ def notices(brief: Brief, conflicts: list[Conflict]) -> Iterator[Candidate]:
             fence,
             order=("\U0010ffff", math.inf, number),
         )
+
+
+def _name_of(brief: Brief, side: Side) -> str:
+    source = brief.source(str(side.source))
+    return f"{'/'.join(side.document.split('/')[-2:])} ({source})" if side.document else source
 
 
 def _conflict(brief: Brief, one: Statement, other: Statement, difference: str) -> Conflict:
@@ -107,7 +132,8 @@ def _conflict(brief: Brief, one: Statement, other: Statement, difference: str) -
     winner, loser = sorted((one, other), key=strength)
     reason = f"{rank(winner.source)} outranks {rank(loser.source)}"
     if rank(winner.source) == rank(loser.source):
-        reason = "of equal sources, it is the newer"
+        newer = winner.at - loser.at > _SAME_BATCH
+        reason = "of equal sources, it is the newer" if newer else _UNDECIDED
     elif rank(winner.source) == "user" and rank(loser.source) != "inference":
         reason = "on their own preferences, the user's word decides"
     sides = [

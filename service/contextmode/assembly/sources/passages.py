@@ -121,10 +121,10 @@ def _item(each: Excerpt) -> Item:
         reason=_REASONS.get(each.role) or f"retrieved: relevance {each.relevance:.2f}",
         document=each.document.key,
         place=each.place,
+        heading=each.heading,
     )
 
 
 def _write(brief: Brief, each: Excerpt, text: str) -> str:
-    heading = each.symbol.symbol if each.symbol else each.entries[0].speaker
-    named = ", ".join(filter(None, [each.document.label, each.place, heading]))
+    named = ", ".join(filter(None, [each.document.label, each.place, each.heading]))
     return f"{as_label(named)} ({brief.source(each.document.source)}):\n{as_source(text)}\n"

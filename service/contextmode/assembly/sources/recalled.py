@@ -32,7 +32,7 @@ class _Line(NamedTuple):
     text: str
     tokens: int
     heading: Heading | None
-    covers: tuple[Hashable]
+    covers: tuple[Hashable, ...]
 
 
 def recalled_sources(brief: Brief, recalled: Recalled) -> list[Source]:
@@ -64,7 +64,7 @@ def _offer(
 ) -> Iterator[Candidate]:
     for each in found:
         entry, line = each.entry, each.entry.shown
-        mark = _outdated_mark(brief, snapshot, entry) if snapshot.outdated else ""
+        mark = outdated_mark(brief, snapshot, entry) if snapshot.outdated else ""
         if not line or line.counter is not brief.counter or line.wording != (brief.language, mark):
             line = entry.shown = _line(brief, entry, mark)
         cited = line.heading is None
@@ -86,7 +86,7 @@ def _offer(
         )
 
 
-def _outdated_mark(brief: Brief, snapshot: Snapshot, entry: Entry) -> str:
+def outdated_mark(brief: Brief, snapshot: Snapshot, entry: Entry) -> str:
     """It names each stale value, since the rest of the turn may well hold."""
     marks = []
     for claim, now, _ in [] if entry.kind in DATA_TYPES else snapshot.outdates(entry)[:_MARKS]:
@@ -102,7 +102,11 @@ def _line(brief: Brief, entry: Entry, mark: str) -> _Line:
     text, cited = _write(brief, entry, mark, entry.text), entry.kind in DATA_TYPES
     tokens = brief.counter.count(text) + CITATION_TOKENS * cited
     heading = None if cited else brief.day(entry.time)
-    return _Line(brief.counter, (brief.language, mark), text, tokens, heading, (entry.identity,))
+    # A result may be worded differently here than among the turns, so it also goes by its place.
+    place = [(entry.session, entry.position)] if entry.kind == "tool_result" else []
+    return _Line(
+        brief.counter, (brief.language, mark), text, tokens, heading, (entry.identity, *place)
+    )
 
 
 def _write(brief: Brief, entry: Entry, mark: str, text: str) -> str:

@@ -10,7 +10,10 @@ from contextmode.assembly.conversation import Unit
 from contextmode.assembly.history import Asked, History
 from contextmode.assembly.labels import fenced
 from contextmode.assembly.sources.notes import note
+from contextmode.assembly.sources.recalled import outdated_mark
 from contextmode.context import Item
+from contextmode.memory.facts.snapshot import Snapshot
+from contextmode.memory.recall.entries import Entry
 from contextmode.memory.sessions.log import kind_of
 from contextmode.memory.sessions.messages import (
     REASONING_FIELDS,
@@ -58,12 +61,14 @@ def recent(brief: Brief, history: History, asked: Asked) -> Iterator[Candidate |
         yield Item("earlier", "others", "recent", text, 0, 0, "memory", f"{why}, unless recalled")
 
 
-def summary(brief: Brief, history: History) -> Iterator[Candidate]:
+def summary(brief: Brief, history: History, snapshot: Snapshot) -> Iterator[Candidate]:
     if history.summary:
         reason = "stands for the turns before the recent ones"
         item = Item("summary", "summary", "summary", history.summary, 0, 0, "summary", reason)
         fence = brief.fence("summarised", changes_with_input=False)
-        candidate = note(brief, item, lambda text: f"{fenced(text)}\n", fence)
+        as_entry = Entry("summary", item.id, item.text, 0, 0, item.source, brief.session)
+        mark = outdated_mark(brief, snapshot, as_entry)
+        candidate = note(brief, item, lambda text: f"{fenced(text)}{mark}\n", fence)
         candidate.divisible = True
         yield candidate
 

@@ -26,7 +26,7 @@ class Teamwork:
     task: str | None = None
     entries: list[GroupEntry] = field(default_factory=list)
     runs: list[ToolRun] = field(default_factory=list)
-    other_tasks: list[Found] = field(default_factory=list)
+    passed_over: list[Found] = field(default_factory=list)
 
     @property
     def conflicts(self) -> list[Conflict]:
@@ -43,17 +43,13 @@ class Teamwork:
         ]
 
     def without_runs(self, recalled: Recalled) -> Recalled:
-        """Recall's tool results, less those shown here and those of other tasks."""
+        """Recall's findings less the runs: this shows those of the task, and no other task's."""
         shown = {(run.session, run.id) for run in self.runs}
 
         def keep(found: list[Found]) -> list[Found]:
-            foreign = [
-                each for each in found if self.task and each.entry.task not in (None, self.task)
-            ]
-            self.other_tasks.extend(foreign)
-            return [
-                f for f in found if f not in foreign and (f.entry.session, f.entry.key) not in shown
-            ]
+            rest = [each for each in found if (each.entry.session, each.entry.key) not in shown]
+            self.passed_over.extend(each for each in rest if self.task and each.entry.task)
+            return [each for each in rest if not (self.task and each.entry.task)]
 
         if not shown and self.task is None:
             return recalled
@@ -62,7 +58,7 @@ class Teamwork:
     def sources(self, brief: Brief) -> Iterator[Source]:
         if self.entries:
             yield self._shared(brief)
-        if self.runs or self.other_tasks:
+        if self.runs or self.passed_over:
             yield self._tool_runs(brief)
 
     def _shared(self, brief: Brief) -> Iterator[Candidate]:
@@ -88,8 +84,13 @@ class Teamwork:
             write = partial(_write_run, brief, run)
             order, covers = (run.at.timestamp(), run.position), [(run.session, run.position)]
             yield note(brief, item, write, fence, order=order, covers=covers, cited=True)
-        for found in self.other_tasks:
-            entry, reason = found.entry, "a result for another task"
+        for found in self.passed_over:
+            entry = found.entry
+            reason = (
+                "later runs took its place"
+                if entry.task == self.task
+                else "a result for another task"
+            )
             yield Item(
                 entry.key, entry.kind, "retrieval", entry.text, entry.tokens, found.score,
                 entry.source, reason, entry.session,
