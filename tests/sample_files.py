@@ -66,7 +66,7 @@ def pptx(*slides):
     return _saved(deck)
 
 
-def xlsx(sheets, formats=None, hidden=()):
+def xlsx(sheets, formats=None, hidden=(), merged=()):
     """`sheets` maps names to rows; `formats` maps cells of the first sheet to number formats."""
     from openpyxl import Workbook
 
@@ -79,6 +79,8 @@ def xlsx(sheets, formats=None, hidden=()):
             sheet.append(row)
     for cell, pattern in (formats or {}).items():
         book.worksheets[0][cell].number_format = pattern
+    for cells in merged:
+        book.worksheets[0].merged_cells.add(cells)
     return _saved(book)
 
 

@@ -180,7 +180,7 @@ def test_tests(code, spec, expected):
 
 
 def test_changes_are_described():
-    edited = CART.replace("refund=0", "refund=1").replace(
+    edited = CART.replace("refund=0", "refund=1, *more").replace(
         "def refund():", "class Gift:\n  def wrap():"
     )
     before, moved, after = (
@@ -189,5 +189,36 @@ def test_changes_are_described():
     assert describe_change(before, moved) is None
     assert describe_change(before, after) == (
         "Added `Gift`; removed `refund`; changed `Cart.count`. "
-        "`def count(self, refund=0)` is now `def count(self, refund=1)`."
+        "`def count(self, refund=…)` is now `def count(self, refund=…, *more)`."
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("a.py", 'API_KEY = "sk-live-4471"'),
+        ("a.py", "PIN = 4471"),
+        ("a.py", 'def f(old, pin=(1, 4471), key: Literal["4471"] = g(4471)): ...'),
+        ("a.py", 'def f(old, a="x # y",\n  b="it\'s, 4471"): ...'),
+        ("a.py", f'def f(old, key="a, 4471{"x" * 420}"): ...'),
+        ("a.ts", "const f = (old, { key = `a, 4471` }, pin = 4471) => 1"),
+        ("a.ts", "type Key = 'old-4471'"),
+    ],
+)
+def test_a_change_quotes_no_value(name, source):
+    edited = source.replace("4471", "9902").replace("old", "new")
+    note = describe_change(parse_text(source, name).outline, parse_text(edited, name).outline)
+    assert note.startswith("Changed")
+    assert "4471" not in note and "9902" not in note
+
+
+@pytest.mark.parametrize(("symbol", "lines"), [("RATE", (1, 2)), ("Box.size", (4, 8))])
+def test_a_ref_cites_the_lines_that_it_shows(symbol, lines):
+    source = (
+        "import os\nRATE = 2\nclass Box:\n  @property\n  def size(self): ...\n"
+        "  def between(self): ...\n  @size.setter\n  def size(self, to): ...\n"
+    )
+    ref, passages = code_map({"a.py": source}).focus(symbol), parse_text(source, "a.py").passages
+    assert ref.lines == lines
+    shown = "\n".join(passages[at].text for at in ref.passages)
+    assert shown.split("\n") == source.split("\n")[lines[0] - 1 : lines[1]]

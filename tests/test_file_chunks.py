@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from contextmode.retrieval.errors import InvalidInputError
 from contextmode.retrieval.files.chunks import WHOLE_TOKENS, count
 from contextmode.retrieval.files.reader import parse_text
 
@@ -113,3 +114,35 @@ def test_json_records_stay_whole_under_their_keys():
 def test_json_lines_are_cited_and_numbers_stay_as_written():
     (passage,) = parse_text('\n{"price": 1.10}\n{"price": 2}\n', "a.jsonl").passages
     assert (passage.text, passage.lines) == ("price: 1.10\n\nprice: 2", (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "repeated"),
+    [
+        ("name,city,age\nAnn,Rome,n/a", "Bob,Oslo,{}", 1),
+        ("name,city,age\nAnn,Rome,-", "Bob,Oslo,{}", 1),
+        ("name,city,age\nAnn,Rome,n/a", "1,2,{}", 1),
+        ("part,mass,size\nunit,kg,mm", "bolt,2,{}", 2),
+        ("time,mass\ns,kg", "1,{}", 2),
+        ("name,age\na,1\nb,2\nc,3\nd,4,stray", "Bob,{}", 1),
+    ],
+)
+def test_only_names_and_units_are_repeated(top, row, repeated):
+    text = "\n".join([top, *map(row.format, range(100))])
+    last = parse_text(text, "a.csv").passages[-1]
+    lines = text.split("\n")
+    expected = lines[:repeated] + lines[last.lines[0] - 1 :]
+    assert last.text.split("\n") == [f"| {line.replace(',', ' | ')} |" for line in expected]
+
+
+@pytest.mark.parametrize("name", ["https://x.org/a.html", "a.htm", "https://x.org/a.json"])
+@pytest.mark.parametrize("text", ["use a<c and List<String> ok", "<T> is a type"])
+def test_text_taken_from_a_page_is_kept(name, text):
+    assert parse_text(text, name).passages[0].text == text
+
+
+def test_markup_and_json_are_still_read_as_such():
+    assert parse_text("\n<div>Hi</div>", "https://x.org/a.html").passages[0].text == "Hi"
+    assert parse_text('{"a": 1}', "https://x.org/a.json").passages[0].text == "a: 1"
+    with pytest.raises(InvalidInputError, match="not valid JSON"):
+        parse_text('{"a":', "a.json")

@@ -41,3 +41,20 @@ def test_an_unreadable_sub_folder_raises(tmp_path):
     with pytest.raises(InvalidInputError, match="sub.*cannot be read"):
         list(walk(tmp_path))
     (tmp_path / "sub").chmod(0o700)
+
+
+@pytest.mark.parametrize("own", ["", "docs/", "/app", "app/docs/**", "*"])
+def test_the_repository_above_is_honoured_but_cannot_hide_the_folder(tmp_path, own):
+    rules = {"../../.gitignore": f"{own}\n*.key\n", "../.gitignore": "/docs/local.md\n"}
+    (folder := tmp_path / "repo/app/docs").mkdir(parents=True)
+    (tmp_path / ".gitignore").write_text("*.md")
+    files = rules | dict.fromkeys(["a.key", "a.md", "local.md", "sub/b.md"], "")
+    assert listed(folder, files) == ["a.key", "a.md", "local.md", "sub/b.md"]
+    (tmp_path / "repo/.git").mkdir()
+    assert listed(folder, {}) == ["a.md", "sub/b.md"]
+
+
+def test_a_pattern_that_covers_the_folder_still_hides_names_inside(tmp_path):
+    (folder := tmp_path / "private").mkdir()
+    files = {"../.git": "", "../.gitignore": "private*", "a.md": "", "private.md": ""}
+    assert listed(folder, files) == ["a.md"]

@@ -134,8 +134,48 @@ def test_a_bad_file_is_named_with_its_cause(reader, name, data, cause):
     assert reader.read("next.pdf", pdf(["Fine"])).passages[0].text == "Fine"
 
 
-def test_an_empty_package_marker_is_no_error(reader):
-    assert reader.read("shop/__init__.py", b"").passages == []
+@pytest.mark.parametrize("name", ["shop/__init__.py", "a.py", "A.TS", "a.go"])
+@pytest.mark.parametrize("data", [b"", b" \r\n\n", b"\xef\xbb\xbf", "\n".encode("utf-16")])
+def test_empty_source_code_has_no_passages(reader, name, data):
+    assert reader.read(name, data).passages == []
+
+
+def test_html_cells_read_like_other_text_and_hidden_parts_go(reader):
+    page = (
+        '<body style="display:none"><p style="color:red; DISPLAY: none">Draft</p>'
+        '<video src="/a.webm" poster="/a.jpg"></video><audio src="/a.ogg">No player</audio>'
+        "<table><tr><th># sold<th>Stock<tr><td><del>10</del>8<td><img alt=Yes>"
+        "<tr><td>10<sup>6</sup><td>a<p>b</p>c</table>"
+    )
+    (passage,) = reader.read("a.html", page.encode()).passages
+    assert passage.text == "| # sold | Stock |\n| --- | --- |\n| ~~10~~8 | Yes |\n| 10^6 | a b c |"
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "encoding"),
+    [
+        ("返金には七日かかります。", "shift_jis", "shift_jis"),
+        ("退款需要七個工作天。", "big5", "big5"),
+        ("退款需要七個工作天。", "big5", "utf-8"),
+        ("Zoë’s café costs €3", "iso-8859-1", "cp1252"),
+        ("Café crème, served à la carte", "", "cp1252"),
+        ("Café crème, served à la carte", "UTF-8", "cp1252"),
+        ("退款需要七天。", "", "gb18030"),
+        ("退款需要七天。", "utf-8", "utf-16"),
+    ],
+)
+def test_html_encodings(reader, text, declared, encoding):
+    page = f'<meta charset="{declared}">' * bool(declared) + f"<p>{text}"
+    assert reader.read("a.html", page.encode(encoding)).passages[0].text == text
+
+
+def test_xlsx_fills_merged_cells(reader):
+    rows = [["Sales"], ["Region", "Units", None], [None, "web", "shop"], ["South", 0, 0]]
+    rows += [[None, n, n] for n in range(1, 90)]
+    data = xlsx({"A": rows}, merged=["A1:C1", "A2:A3", "B2:C2", "A4:A92"])
+    last = reader.read("a.xlsx", data).passages[-1].text
+    assert last.startswith("| Sales |\n| Region | Units | Units |\n| Region | web | shop |\n")
+    assert last.endswith("| South | 88 | 88 |\n|  | 89 | 89 |")
 
 
 def padded_docx(megabytes, filler):

@@ -1,5 +1,6 @@
 """What one source file defines and imports, and how that differs between two versions."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from hashlib import blake2b
@@ -9,6 +10,8 @@ T = TypeVar("T")
 
 _MAX_NAMED = 5
 _MAX_SIGNATURES = 2
+# A signature may be cut off inside a string.
+STRING = r"""(?P<quote>"{3}|'{3}|["'`])(?:\\[\s\S]|[\s\S])*?(?:(?P=quote)|\Z)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,20 +80,38 @@ def digest_of(text: bytes) -> str:
 
 
 def describe_change(before: Outline, after: Outline) -> str | None:
-    """None if no definition changed; moving one is no change."""
+    """None if no definition changed; moving one is no change.
+
+    It outlives both versions, so it quotes no value from either: one may be a secret.
+    """
     old, new = ({item.name: item for item in side.definitions} for side in (before, after))
     changed = [name for name in new if name in old and old[name].digest != new[name].digest]
     groups = {"added": _only(new, old), "removed": _only(old, new), "changed": changed}
     summary = "; ".join(f"{verb} {_listed(names)}" for verb, names in groups.items() if names)
     if not summary:
         return None
-    signatures = [
-        f"`{old[name].signature}` is now `{new[name].signature}`"
+    shapes = (
+        (_without_values(old[name].signature), _without_values(new[name].signature))
         for name in changed
-        if old[name].signature != new[name].signature
-    ]
+        if "variable" not in (old[name].kind, new[name].kind)
+    )
+    signatures = [f"`{was}` is now `{now}`" for was, now in shapes if was != now]
     sentences = [summary[0].upper() + summary[1:], "; ".join(signatures[:_MAX_SIGNATURES])]
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def _without_values(signature: str) -> str:
+    """Strings and the defaults of parameters become an ellipsis."""
+    shown, depth, default_depth = "", 0, 0
+    for token in re.findall(r"=>|.", re.sub(STRING, "…", signature)):
+        if depth == default_depth and token in ",)]}":
+            default_depth = 0
+        shown += "" if default_depth else token
+        depth += (token in "([{") - (token in ")]}")
+        if token == "=" and depth and not default_depth:
+            default_depth = depth
+            shown += " …" if shown.endswith(" =") else "…"
+    return shown
 
 
 def _only(these: dict[str, Definition], others: dict[str, Definition]) -> list[str]:

@@ -10,10 +10,11 @@ from tree_sitter import Language, Node, Parser
 from contextmode.retrieval.code import javascript, python
 from contextmode.retrieval.code.languages import GRAMMARS, PYTHON_SUFFIXES
 from contextmode.retrieval.code.nodes import Found, descendants, text
-from contextmode.retrieval.code.outline import Definition, Outline, digest_of, unique
+from contextmode.retrieval.code.outline import STRING, Definition, Outline, digest_of, unique
 from contextmode.retrieval.code.uses import uses
 
 _MAX_SIGNATURE_CHARS = 400
+_STRING_OR_COMMENT = re.compile(rf"({STRING})|\s(?:#|//) .*|/\*[\s\S]*?\*/")
 
 
 def analyse(source: str, suffix: str) -> Outline:
@@ -63,7 +64,7 @@ class _File:
     def _signature(self, found: Found) -> str:
         node, body = found.node, found.body
         source = self.data[node.start_byte : body.start_byte if body else node.end_byte].decode()
-        source = re.sub(r"\s(#|//) .*", "", source if body else source.partition("\n")[0])
+        source = _STRING_OR_COMMENT.sub(r"\1", source if body else source.partition("\n")[0])
         source = re.sub(r"(?<=[(\[])\s+|,?\s+(?=[)\]])", "", " ".join(source.split()))
         return source.rstrip(":;{ ")[:_MAX_SIGNATURE_CHARS]
 

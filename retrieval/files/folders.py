@@ -13,15 +13,43 @@ _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 def walk(folder: Path) -> Iterator[Path]:
     """Files of every type, sorted, but for those hidden, ignored or linked from outside."""
     try:
-        yield from _walk(folder, folder.resolve(), ())
+        root = folder.resolve()
+        for path in _walk(root, root, _inherited(root)):
+            yield folder / path.relative_to(root)
     except OSError as error:
         raise InvalidInputError(f"{error.filename}: cannot be read: {error.strerror}") from error
 
 
+def _inherited(root: Path) -> _Rules:
+    """The rules of the folders above, as far as the top of the repository that holds `root`."""
+    tops = (at for at, folder in enumerate([root, *root.parents]) if (folder / ".git").exists())
+    above = {folder: _patterns(folder) for folder in root.parents[: next(tops, 0)]}
+    rules = tuple((folder, GitIgnoreSpec.from_lines(lines)) for folder, lines in above.items())
+    if not _is_ignored(root, rules):
+        return rules
+    # It was asked for, so a pattern that covers it applies only to the names inside it.
+    rules = ()
+    for folder, lines in above.items():
+        covering = [
+            line
+            for line in lines
+            if _is_ignored(root, ((folder, GitIgnoreSpec.from_lines([line])),))
+        ]
+        names = [line for line in covering if line.strip("*/ ") and "/" not in line.rstrip("/")]
+        others = [line for line in lines if line not in covering]
+        rules += (folder, GitIgnoreSpec.from_lines(others)), (root, GitIgnoreSpec.from_lines(names))
+    return rules
+
+
+def _patterns(folder: Path) -> list[str]:
+    if not (ignore := folder / ".gitignore").is_file():
+        return []
+    return list(filter(_is_pattern, ignore.read_text("utf-8-sig", "surrogateescape").splitlines()))
+
+
 def _walk(folder: Path, root: Path, rules: _Rules) -> Iterator[Path]:
-    if (ignore := folder / ".gitignore").is_file():
-        lines = ignore.read_text("utf-8-sig", "surrogateescape").splitlines()
-        rules = ((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))), *rules)
+    if lines := _patterns(folder):
+        rules = ((folder, GitIgnoreSpec.from_lines(lines)), *rules)
     for path in sorted(folder.iterdir()):
         # Office keeps a lock file named ~$... beside each open document.
         if path.name.startswith((".", "~$")) or _is_ignored(path, rules):

@@ -39,6 +39,11 @@ def suffix_of(name: str) -> str:
 def from_bytes(suffix: str, data: bytes) -> Parsed:
     if suffix in BINARY:
         return _reader(BINARY[suffix])(data)
+    if suffix in HTML and not data.startswith(_SIGNATURES):
+        from contextmode.retrieval.files.html import declares_legacy_encoding, decode_html
+
+        if declares_legacy_encoding(data):
+            return from_text(suffix, decode_html(data))
     import charset_normalizer
 
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5)

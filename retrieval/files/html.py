@@ -4,28 +4,40 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+from bs4 import BeautifulSoup, Tag, UnicodeDammit, UnusualUsageWarning
+from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 
 from contextmode.retrieval.files.markdown import read_converted
 from contextmode.retrieval.files.passages import Parsed
 from contextmode.retrieval.files.tables import clean, row_text
 
-_NOT_CONTENT = "head, script, style, template, svg, nav, [role=navigation], [hidden]"
+_NOT_CONTENT = "head, script, style, template, svg, video, audio, nav, [role=navigation], [hidden]"
+_HIDING = re.compile(r"(^|;)\s*(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
+_CONVERTED = "data-converted"
 _TABLE_PARTS = ["thead", "tbody", "tfoot", "tr", "td", "th"]
-_MAX_SPAN = 100
+MAX_SPAN = 100
 
 
 class _Converter(MarkdownConverter):
     def convert_img(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         return f" {el['alt']} " if el.get("alt") else ""
 
+    def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        el[_CONVERTED] = text  # for the table, which is converted after its parts
+        return text
+
+    convert_th = convert_caption = convert_td
+
     def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        caption = el.caption.get_text().strip() if el.caption else ""
+        caption = str(el.caption.get(_CONVERTED, "")).strip() if el.caption else ""
         return f"\n\n{caption}\n\n{markdown_table(_grid(el))}\n\n"
 
+    def convert_strike(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return f"~~{text}~~" if text.strip() else text
+
     def escape(self, text: str, parent_tags: set[str]) -> str:
-        return as_text(text)
+        return as_text(text) if parent_tags.isdisjoint(["td", "th"]) else text
 
     def convert_sup(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         return f"^{text}" if text[:1].isalnum() else text  # 10^6 must not become 106
@@ -36,11 +48,24 @@ def as_text(text: str) -> str:
     return re.sub(r"(?m)^(?=#{1,6} |```|~~~)", r"\\", text)
 
 
+def declares_legacy_encoding(data: bytes) -> bool:
+    """Other pages are decoded as any text is: BeautifulSoup takes French for Windows-1250."""
+    return EncodingDetector.find_declared_encoding(data, is_html=True) not in (None, "utf-8")
+
+
+def decode_html(data: bytes) -> str:
+    """Valid UTF-8 outranks the declared encoding, which a page keeps when it is saved again."""
+    page = UnicodeDammit(data, is_html=True, user_encodings=["utf-8"], smart_quotes_to="xml")
+    return page.unicode_markup or ""
+
+
 def read_html(text: str) -> Parsed:
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
         soup = BeautifulSoup(text, "lxml")
     title = " ".join(soup.head.title.get_text().split()) if soup.head and soup.head.title else None
-    for tag in soup.select(_NOT_CONTENT):
+    # A whole page is hidden only until its scripts have loaded.
+    hidden = [tag for tag in soup.find_all(style=_HIDING) if tag.name not in ("html", "body")]
+    for tag in [*soup.select(_NOT_CONTENT), *hidden]:
         tag.extract()
     for table in soup.find_all("table"):
         # Such a table lays out a page; it holds no rows of data.
@@ -66,17 +91,13 @@ def _grid(table: Tag) -> list[list[str]]:
     """A merged cell is repeated in each row that it spans, and over the columns that it heads."""
     rows = table.find_all("tr")
     grid: list[dict[int, str]] = [{} for _ in rows]
-    for gap in table.find_all(["br", "p", "li", "div"]):
-        gap.insert_before(" ")
-    for power in table.find_all("sup", string=re.compile(r"^\w")):
-        power.insert_before("^")
     for at, row in enumerate(rows):
         column = 0
         cells = row.find_all(["td", "th"])
         for cell in cells:
             while column in grid[at]:
                 column += 1
-            text, width = cell.get_text(), _span(cell, "colspan")
+            text, width = str(cell.get(_CONVERTED, "")), _span(cell, "colspan")
             repeated = text if at == 0 and len(cells) > 1 else ""
             for spanned in grid[at : at + _span(cell, "rowspan")]:
                 spanned |= dict.fromkeys(range(column, column + width), repeated) | {column: text}
@@ -85,4 +106,4 @@ def _grid(table: Tag) -> list[list[str]]:
 
 def _span(cell: Tag, name: str) -> int:
     value = str(cell.get(name))
-    return min(max(int(value), 1), _MAX_SPAN) if value.isdecimal() else 1
+    return min(max(int(value), 1), MAX_SPAN) if value.isdecimal() else 1

@@ -7,11 +7,12 @@ from dataclasses import replace
 from datetime import datetime, time
 from io import BytesIO
 from typing import Any
+from xml.parsers import expat
 from zipfile import BadZipFile, ZipFile
 
 from contextmode.retrieval.errors import InvalidInputError, LimitError
 from contextmode.retrieval.files.chunks import pack
-from contextmode.retrieval.files.html import as_text, markdown_table, read_html
+from contextmode.retrieval.files.html import MAX_SPAN, as_text, markdown_table, read_html
 from contextmode.retrieval.files.markdown import read_converted
 from contextmode.retrieval.files.passages import Parsed, Passage
 from contextmode.retrieval.files.tables import Row, clean, grid_blocks
@@ -82,10 +83,46 @@ def read_xlsx(data: bytes) -> Parsed:
     for sheet in load_workbook(_checked(data, "xl"), read_only=True, data_only=True).worksheets:
         if sheet.sheet_state == "visible":
             sheet.reset_dimensions()  # some programs store a wrong size
-            rows = enumerate(sheet.iter_rows(), 1)
-            blocks = grid_blocks(Row(clean(map(_cell_text, row)), (at, at)) for at, row in rows)
+            blocks = grid_blocks(_sheet_rows(sheet))
             passages += pack(blocks, sheet.title, sheet=sheet.title)
     return Parsed(None, passages)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    """A merged cell is repeated in each row that it spans, and over the columns that it heads."""
+    merges = _merges(sheet)
+    spanning: dict[int, tuple[int, str]] = {}  # by column: the last row, and the text
+    is_top = True
+    for at, row in enumerate(sheet.iter_rows(), 1):
+        # A row with nothing of its own stays empty, however far a range reaches.
+        if cells := dict(enumerate(clean(map(_cell_text, row)))):
+            is_header = is_top and sum(map(bool, cells.values())) > 1
+            is_top = is_top and not is_header
+            for left, right, bottom in merges.get(at, []):
+                end = min(right, left + MAX_SPAN) if is_header else left + 1
+                spanning |= dict.fromkeys(range(left, end), (bottom, cells.get(left, "")))
+            spanning = {column: held for column, held in spanning.items() if held[0] >= at}
+            cells |= {column: text for column, (_, text) in spanning.items() if text}
+        yield Row([cells.get(column, "") for column in range(max(cells, default=-1) + 1)], (at, at))
+
+
+def _merges(sheet: Any) -> dict[int, list[tuple[int, int, int]]]:
+    """By first row. openpyxl gives merged ranges only with the whole sheet in memory."""
+    from openpyxl import utils
+
+    merges: dict[int, list[tuple[int, int, int]]] = {}
+
+    def note(tag: str, attributes: dict[str, str]) -> None:
+        if tag.endswith("mergeCell"):
+            left, top, right, bottom = utils.range_boundaries(attributes["ref"])
+            if left and top and right and bottom:
+                merges.setdefault(top, []).append((left - 1, right, bottom))
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = note
+    with sheet._get_source() as source:
+        parser.ParseFile(source)
+    return merges
 
 
 def _cell_text(cell: Any) -> str:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from contextmode.retrieval.code.languages import GRAMMARS
 from contextmode.retrieval.code.outline import Definition, Outline
@@ -16,6 +16,8 @@ _MAX_PARSED_CHARS = 2_000_000
 _MAX_MEAN_LINE_CHARS = 500
 # Shorter variables share the passages of the code around them.
 _MIN_VARIABLE_LINES = 5
+# The parts of one name, such as a property and its setter, bring this much code between them.
+_MAX_GAP_LINES = 40
 
 
 def read_source(text: str, suffix: str) -> Parsed:
@@ -41,7 +43,18 @@ def read_source(text: str, suffix: str) -> Parsed:
         end = bisect_right(spans, definition.lines[1], key=lambda lines: lines[0])
         placed = replace(definition, passages=tuple(range(start, end)))
         merged[placed.name] = merged[placed.name].join(placed) if placed.name in merged else placed
-    return Parsed(None, passages, Outline(tuple(merged.values()), outline.imports), is_code=True)
+    cited = tuple(_cited(definition, spans) for definition in merged.values())
+    return Parsed(None, passages, Outline(cited, outline.imports), is_code=True)
+
+
+def _cited(definition: Definition, spans: list[tuple[int, int]]) -> Definition:
+    """With the lines of the passages that show it, which may hold more than its own."""
+    held = list(definition.passages[:1])
+    for before, at in pairwise(definition.passages):
+        is_near = spans[at][0] - spans[before][1] <= _MAX_GAP_LINES
+        held += range(before + 1, at + 1) if is_near else [at]
+    lines = (spans[held[0]][0], spans[held[-1]][1]) if held else definition.lines
+    return replace(definition, lines=lines, passages=tuple(held))
 
 
 def _passages(text: str, line: int, symbol: str) -> list[Passage]:

@@ -10,6 +10,8 @@ from contextmode.retrieval.files.chunks import PASSAGE_TOKENS, WHOLE_TOKENS, Blo
 _MAX_TITLE_ROWS = 5
 # A year is as likely to be a column's name as a value.
 _NUMBER = re.compile(r"(?!(19|20)\d\d$)[-+−(]?[$€£¥￥]?\d[\d.,]*[%)]?")
+_MISSING = re.compile(r"(?i:#?n/a|n\.a\.|null|none|nan|unknown|tbd)|NA|na|\?+|无|未知|暂无")
+_NO_UNIT = re.compile(r"(?i:units?|n/a|单位)?\W*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,21 +46,34 @@ def row_text(cells: Sequence[str]) -> str:
 def header_length(rows: Sequence[Row]) -> int:
     """Title rows, the columns' names, and a row of units or sub-headings if there is one."""
     top = rows[: _MAX_TITLE_ROWS + 1]
-    widest = max(row.filled for row in rows[: 4 * _MAX_TITLE_ROWS])
+    widths = sorted((row.filled for row in rows[: 4 * _MAX_TITLE_ROWS]), reverse=True)
+    width = widths[len(widths) // 4]  # a few rows may have a stray cell
     # A title has one cell, or a label and a value above a table that is much wider.
-    names = next((at for at, row in enumerate(top) if row.filled >= min(widest, 3)), 0)
+    names = next((at for at, row in enumerate(top) if row.filled >= min(width, 3)), 0)
     if names and rows[names].has_number and rows[names - 1].filled > 1:
         names -= 1  # its corner cell is empty
     match rows[names + 1 : names + 3]:
-        case [units, data] if units.filled and not units.has_number and data.has_number:
-            in_brackets = any(cell.startswith(("(", "（", "[")) for cell in units.cells)
-            if in_brackets or units.cells[0] in ("", rows[names].cells[0]) or _is_terse(units):
-                return names + 2
+        case [units, data] if _is_units(units, rows[names], data):
+            return names + 2
     return names + 1
 
 
-def _is_terse(row: Row) -> bool:
-    return row.filled > 1 and all(len(cell) <= 6 for cell in row.cells)
+def _is_units(row: Row, names: Row, data: Row) -> bool:
+    """Not a record that lacks its numbers: that has words where the next record has words."""
+    if not row.filled or row.has_number or not data.has_number:
+        return False
+    columns = list(zip(row.cells, data.cells, strict=False))
+    if any(_MISSING.fullmatch(cell) and is_number(below) for cell, below in columns):
+        return False
+    in_brackets = any(cell.startswith(("(", "（", "[")) for cell in row.cells)
+    if in_brackets or row.cells[0] in ("", names.cells[0]):
+        return True
+    is_terse = row.filled > 1 and all(len(cell) <= 6 for cell in row.cells)
+    return is_terse and all(
+        _NO_UNIT.fullmatch(cell) or is_number(below) or below[:1].isdigit()
+        for cell, below in columns
+        if below
+    )
 
 
 def table_blocks(lines: Sequence[Block], head: int) -> Iterator[Block]:
