@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from stand_in import StandInModel
 from support import serving
 
-from contextmode import Engine
+from contextmode import Client, Engine
 
 os.environ.update(
     ANONYMIZED_TELEMETRY="False", HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1"
@@ -21,17 +21,30 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def engine(tmp_path_factory):
-    """One engine for the tests that need no folder of their own; they keep apart by fresh ids."""
+@pytest.fixture(scope="session", autouse=True)
+def library(tmp_path_factory):
+    """Also sees to it that no test depends on running after the first export."""
     with Engine.open(tmp_path_factory.mktemp("store")) as opened:
         opened.settle()
         yield opened
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _model_is_cached(engine):
-    """So that no test depends on running after the first export."""
+@pytest.fixture(scope="session", params=["library", "client"])
+def engine(request, library):
+    """Shared by tests that keep apart by fresh ids. Each runs on an Engine, and on a Client."""
+    if request.param == "library":
+        yield library
+    else:
+        with Client(str(request.getfixturevalue("client").base_url)) as remote:
+            yield remote
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        remote = getattr(item, "callspec", None) and item.callspec.params.get("engine") == "client"
+        return not (remote and item.get_closest_marker("in_process"))
+
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture

@@ -70,6 +70,7 @@ any_policy = st.builds(
 )
 
 
+@pytest.mark.in_process
 @settings(max_examples=150)
 @given(any_history, any_history, any_policy, st.none() | any_text, st.booleans(), st.data())
 def test_no_prompt_is_over_budget(
@@ -241,6 +242,7 @@ def byte_tokenizer(tmp_path):
     return tmp_path / "tokenizer.json"
 
 
+@pytest.mark.in_process
 def test_other_tokenizers_count_their_own_way(engine, chat, byte_tokenizer):
     say(chat, *SMALL_TALK, "水壶漏水了，请尽快给我换一个新的。", "好的。")
     for tokenizer, counter in [
@@ -258,6 +260,7 @@ def test_other_tokenizers_count_their_own_way(engine, chat, byte_tokenizer):
     assert context.tokens > 1.2 * count_request(context.messages)
 
 
+@pytest.mark.in_process
 @pytest.mark.parametrize(
     ("fields", "named"),
     [

@@ -92,6 +92,7 @@ def test_any_text_counts_and_round_trips(open_session, text):
     assert chat.context().messages == [{"role": "user", "content": text}]
 
 
+@pytest.mark.in_process
 def test_a_megabyte_of_spaces_is_counted(chat):
     assert chat.add("user", " " * 1_048_576).tokens > 1000
 
@@ -128,7 +129,7 @@ def test_ids_are_exact(engine, user):
         ({"id": 7}, r"\.id"),
         ({"id": "a\0"}, r"\.id"),
         ({"metadata": {"x": float("nan")}}, "metadata"),
-        ({"metadata": {"x": object()}}, "metadata"),
+        ({"metadata": {"x": object()}}, "object is not a JSON value"),
         ({"tool_calls": [tool_call("c1")]}, "tool_calls"),
         ({"role": "assistant", "tool_calls": [{"id": "c1"}]}, "tool_calls"),
     ],

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import ROOT
+from support import ROOT, serving
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
@@ -25,3 +25,13 @@ def test_the_links_lead_somewhere(page):
         file = page.parent / target if target else page
         assert file.exists()
         assert not anchor or f"#-{anchor}\n" in file.read_text().lower().replace(" ", "-")
+
+
+def test_the_examples_that_need_a_server_run(tmp_path, model):
+    model.reply = lambda _: "It was A-1042."
+    scope = {}
+    with serving(tmp_path, CONTEXTMODE_UPSTREAM_URL=model.url) as (_, http):
+        for page in ("client.md", "proxy.md"):
+            (code,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+            exec(code.replace("http://localhost:8000", str(http.base_url)), scope)
+    assert "A-1042 arrived broken" in model.requests[0]["messages"][0]["content"]

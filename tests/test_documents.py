@@ -88,6 +88,7 @@ def test_replacing_a_document_leaves_none_of_the_old_text(engine, shelf, reader)
     assert len(engine.search("Refunds", limit=50, **shelf)) == 2
 
 
+@pytest.mark.in_process
 def test_unchanged_text_is_not_embedded_again(engine, shelf, monkeypatch):
     from contextmode.retrieval.encoder.onnx_model import OnnxModel
 
@@ -282,6 +283,7 @@ def test_files_are_cited_by_page_and_sheet(engine, shelf, reader, tmp_path):
     assert "sheet Prices" in engine.search("kettle price", **shelf)[0].place
 
 
+@pytest.mark.in_process
 def test_bad_documents_are_named(engine, shelf, tmp_path):
     with pytest.raises(InvalidInputError, match="absent.md"):
         engine.documents.add_file(tmp_path / "absent.md", **shelf)

@@ -59,18 +59,18 @@ def test_without_the_encoder_it_answers_by_keyword_and_says_so(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def encoder(engine):
-    opened = Encoder(engine.settings.model, engine.settings.cache_dir.resolve(), "cpu")
+def encoder(library):
+    opened = Encoder(library.settings.model, library.settings.cache_dir.resolve(), "cpu")
     opened.wait()
     yield opened
     opened.close()
 
 
-def test_the_export_agrees_with_the_original(engine, encoder):
+def test_the_export_agrees_with_the_original(library, encoder):
     from sentence_transformers import SentenceTransformer
 
     samples = [*SMALL_TALK, "水壶漏水了，请换一个。"]
-    originals = SentenceTransformer(engine.settings.model).encode(
+    originals = SentenceTransformer(library.settings.model).encode(
         samples, normalize_embeddings=True
     )
     for ours, original in zip(encoder.embed_texts(samples), originals, strict=True):

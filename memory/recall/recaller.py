@@ -48,6 +48,7 @@ class Wanted:
     reported_from: int
     answered_at: int  # what was handed in since this position comes first
     documents_only: bool
+    in_hand: bool  # the caller has the turns in view already, so none of them is wanted
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +127,9 @@ def _choose(ranked: Ranking, wanted: Wanted, query: Query) -> Recalled:
     reported = _reported(ranked, given, wanted)
     given[index.pinned] = True
     pinned = np.array(index.pinned, np.intp)
+    if wanted.in_hand:
+        given |= in_view
+        pinned = pinned[~in_view[pinned]]
     # Facts have the snapshot, and the session's own summaries are in its rolling one.
     given |= index.is_fact.values
     unheard = in_view | (own & index.is_summary.values) | index.is_fact.values

@@ -52,7 +52,7 @@ _DEFAULT_SOURCE_AND_PRIORITY: dict[EventType, tuple[str, int]] = {
     "retrieved_doc": ("document", 4),
 }
 _TOP_DOCUMENT_PRIORITY = 8
-_SENT_FIELDS = ("name", "tool_calls", "tool_call_id", "refusal", *REASONING_FIELDS)
+SENT_FIELDS = ("name", "tool_calls", "tool_call_id", "refusal", *REASONING_FIELDS)
 
 
 class NewEvent(Checked):
@@ -120,7 +120,7 @@ class NewEvent(Checked):
 
     @cached_property
     def message(self) -> Message:
-        sent = {key: value for key in _SENT_FIELDS if (value := getattr(self, key)) is not None}
+        sent = {key: value for key in SENT_FIELDS if (value := getattr(self, key)) is not None}
         return {"role": self.role, "content": self.content, **sent}
 
     @cached_property
@@ -181,6 +181,7 @@ class Event:
     tool_call_id: str | None
     metadata: dict[str, Any]
     position: int
+    abandoned: bool = False
 
 
 def _as_json(value: object) -> str:

@@ -15,7 +15,7 @@ from contextmode.memory.errors import ConflictError
 from contextmode.memory.recall.entries import Entry, add_entries, entry_row
 from contextmode.memory.recall.query import states_preference
 from contextmode.memory.sessions.events import Event, EventType, NewEvent
-from contextmode.memory.sessions.messages import body_tokens, sendable
+from contextmode.memory.sessions.messages import body_tokens, fingerprint, sendable
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState
 from contextmode.memory.storage.tables import events, sessions
 from contextmode.memory.summaries.clauses import FAILED
@@ -64,6 +64,8 @@ def prepare(new: NewEvent, session: str, counter: TokenCounter) -> Prepared:
         "tokenizer": counter.name,
         "details": new.kept_metadata,
         "message": new.message,
+        "fingerprint": fingerprint(new.message),
+        "abandoned": False,
     }
     text_tokens = tokens if new.text == new.content else counter.count(new.text)
     run = run_row(new, text_tokens, counter) if new.event_type == "tool_result" else None
@@ -126,9 +128,14 @@ def _insert(
 
 
 def list_events(
-    connection: Connection, state: SessionState, after: int, limit: int | None
+    connection: Connection,
+    state: SessionState,
+    after: int,
+    limit: int | None,
+    abandoned: bool = False,
 ) -> list[Event]:
     page = select(events).where(events.c.session_id == state.id, events.c.position > after)
+    page = page if abandoned else page.where(~events.c.abandoned)
     rows = connection.execute(page.order_by(events.c.position).limit(limit)).mappings()
     return [as_event(row) for row in rows]
 
@@ -145,7 +152,7 @@ def session_sizes(connection: Connection, tenant: str) -> list[tuple[int, int]]:
 
 def as_event(row: Mapping[Any, Any]) -> Event:
     message = row["message"]
-    own = ("at", "tokens", "topic", "type", "source", "priority", "pinned", "position")
+    own = ("at", "tokens", "topic", "type", "source", "priority", "pinned", "position", "abandoned")
     sent = ("role", "content", "name", "tool_calls", "tool_call_id")
     return Event(
         id=row["key"],

@@ -1,5 +1,6 @@
 """Read and count OpenAI-shaped messages."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -84,6 +85,24 @@ def searchable_text(message: Message, is_data: bool) -> str:
         text = _readable_if_json(text)
     calls = [call_text(call) for call in message.get("tool_calls", ())]
     return "\n".join(filter(None, [text, message.get("refusal"), *calls]))
+
+
+def fingerprint(message: Message) -> str:
+    """Equal for a message and its copy as a client sends it back, with more fields or fewer."""
+    content = message["content"]
+    if is_parts(content, message["role"]):
+        content = [content_text(content), *(part for part in content if part_text(part) is None)]
+        content = content[0] if len(content) == 1 else content
+    calls = message.get("tool_calls")
+    said = [
+        message["role"],
+        content.strip() if isinstance(content, str) else content or "",
+        message.get("tool_call_id"),
+        [call.get("id") if isinstance(call, dict) else None for call in calls]
+        if isinstance(calls, list)
+        else None,
+    ]
+    return hashlib.blake2b(json.dumps(said, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
 def call_text(call: dict[str, Any]) -> str:

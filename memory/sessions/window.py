@@ -28,7 +28,7 @@ _EVENT_BYTES = 1200
 # A long message may be cut, so it counts for no more than this towards filling the window.
 _MAX_WEIGHT = 256
 
-_OF_SESSION = select(events).where(events.c.session_id == bindparam("session"))
+_OF_SESSION = select(events).where(events.c.session_id == bindparam("session"), ~events.c.abandoned)
 _UP_TO = _OF_SESSION.where(events.c.position <= bindparam("last"))
 _NEWEST_FIRST = _UP_TO.order_by(events.c.position.desc())
 _PAGE_AFTER = _NEWEST_FIRST.where(events.c.position > bindparam("after")).limit(_PAGE)
@@ -44,12 +44,9 @@ class HeldEvent:
     def __init__(self, row: Mapping[Any, Any], session: str) -> None:
         self.event = as_event(row)
         self.message = sendable(row["message"])
-        if (
-            row["source"] == "staff"
-        ):  # so that the model does not take a colleague's words for its own
-            self.message = self.message | {
-                "name": f"staff_{self.message.get('name', '')}".rstrip("_")[:64]
-            }
+        if self.event.source == "staff":  # or the model takes a colleague's words for its own
+            name = f"staff_{self.message.get('name', '')}".rstrip("_")
+            self.message = sendable(self.message | {"name": name})
         self.weight = min(self.event.tokens, _MAX_WEIGHT) + 4
         self.nbytes = _EVENT_BYTES + 2 * len(str(row["message"]))
         self._session = session
@@ -128,7 +125,9 @@ class Window:
         newest = self._events[-1].event.position if self._events else 0
         if state.length > newest:
             added = load(_PAGE_AFTER, state.length, newest)
-            if added[0].event.position > newest + 1:  # too far behind to be worth joining up
+            if (
+                added and added[0].event.position > newest + 1
+            ):  # too far behind to be worth joining up
                 self._events, self._weight, self._event_bytes = [], 0, 0
                 self._note(load(_FIRST_SYSTEM, state.length) + load(_LAST_SYSTEM, state.length))
             self._note(added)

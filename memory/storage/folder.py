@@ -9,21 +9,25 @@ import filelock
 
 from contextmode.retrieval.errors import StoreError
 
+DATABASE_NAME = "contextmode.db"
+ADDRESS_NAME = "address"  # holds the URL of the server that owns the folder, if one does
+
 
 class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
-        self.database = self.path / "contextmode.db"
+        self.database = self.path / DATABASE_NAME
         self.chroma = self.path / "chroma"
         self._lock = filelock.FileLock(self.path / "lock", thread_local=False)
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire(blocking=False)
+            (self.path / ADDRESS_NAME).unlink(missing_ok=True)  # of a server that was killed
         except filelock.Timeout:
             raise StoreError(
                 f"the data folder {self.path} is locked: it is in use by another process or "
                 "engine, and embedded Chroma cannot be shared. Share one Engine between threads, "
-                "or run `contextmode serve` and call it over HTTP from each process"
+                "or run `contextmode serve` and call it from each process with contextmode.Client"
             ) from None
         except OSError as error:
             raise StoreError(f"cannot use {self.path} as the data folder: {error}") from error

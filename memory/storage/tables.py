@@ -103,6 +103,7 @@ class EventRow(_TenantRow, table=True):
     __table_args__ = (
         UniqueConstraint("session_id", "position"),
         UniqueConstraint("session_id", "key"),
+        Index("ix_event_fingerprint", "session_id", "fingerprint"),
         Index(
             "ix_event_instructions",
             "session_id",
@@ -121,6 +122,8 @@ class EventRow(_TenantRow, table=True):
     priority: int
     pinned: bool
     topic: int = 0
+    abandoned: bool = False  # the client edited or regenerated its way past it
+    fingerprint: str  # by which it is known when a client sends it again
     tokens: int
     tokenizer: str | None  # whose count `tokens` is
     details: dict[str, Any] = Field(sa_type=JSON)  # `metadata`, a name that SQLAlchemy reserves

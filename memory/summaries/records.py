@@ -20,7 +20,7 @@ _OF_SESSION = events.c.session_id == bindparam("session")
 _IS_SPOKEN = events.c.type.in_(_SUMMARISED_TYPES)
 _SHAPES = (
     select(*(events.c[name] for name in Shape._fields))
-    .where(_OF_SESSION, events.c.position > bindparam("after"), _IS_SPOKEN)
+    .where(_OF_SESSION, events.c.position > bindparam("after"), _IS_SPOKEN, ~events.c.abandoned)
     .order_by(events.c.position)
 )
 _DIGEST = select(digests).where(digests.c.session_id == bindparam("session"))

@@ -10,6 +10,7 @@ BENCHMARKS = {
     "summaries": "values kept, topic boundaries, and the cost of long and idle sessions",
     "facts": "extraction, credibility, updates and conflicts",
     "documents": "finding the right passage, and the right code",
+    "proxy": "what the proxy adds before the first byte, alone and among 200 open streams",
     "peer_recall": "mem0's recall on the same conversations and budgets",
     "scale": "each interface, on usual and on ten times larger inputs",
 }

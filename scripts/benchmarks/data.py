@@ -2,9 +2,15 @@
 
 import gzip
 import json
+import os
+import re
+import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+
+COMMAND = [sys.executable, "-m", "contextmode"]
 
 folder = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -23,6 +29,26 @@ def turns(history):
     ]
 
 
+def remember(engine, history):
+    for session in history["sessions"]:
+        chat = engine.session(f"{history['id']}/{session['id']}", user=history["id"])
+        chat.extend(message | {"at": session["at"]} for message in session["messages"])
+        chat.end()
+
+
+@contextmanager
+def serving(path, **environment):
+    """The URL of a server on a free loopback port."""
+    command = [*COMMAND, "serve", "--data", path, "--port", "0"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as server:
+        try:
+            yield re.search(r"http://\S+", server.stderr.readline())[0]
+        finally:
+            server.terminate()
+
+
 @contextmanager
 def engine_with(histories=(), **settings):
     """A settled engine in which each history is one user's, with every session ended."""
@@ -30,10 +56,7 @@ def engine_with(histories=(), **settings):
 
     with tempfile.TemporaryDirectory() as path, Engine.open(path, **settings) as engine:
         for history in histories:
-            for session in history["sessions"]:
-                chat = engine.session(f"{history['id']}/{session['id']}", user=history["id"])
-                chat.extend(message | {"at": session["at"]} for message in session["messages"])
-                chat.end()
+            remember(engine, history)
         engine.settle()
         yield engine
 

@@ -1,22 +1,16 @@
 """Each interface at a usual size and at larger ones, and where ingesting spends its time."""
 
 import random
-import re
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from itertools import pairwise
 
-import httpx
-
 from benchmarks import data
 from benchmarks.report import header, milliseconds, p50, row
-from contextmode import Engine, Policy
+from contextmode import Client, Engine, Policy
 from contextmode.retrieval.encoder.onnx_model import OnnxModel
-
-COMMAND = [sys.executable, "-m", "contextmode"]
 
 
 def run():
@@ -47,23 +41,16 @@ def _interfaces():
                 engine.session(user, user=user).context(text, max_tokens=2000)
 
             _row_by_size("library", library, questions)
-        serve = [*COMMAND, "serve", "--data", folder, "--port", "0"]
-        with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
-            url = re.search(r"http://\S+", server.stderr.readline())[0]
-            try:
-                with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+        with data.serving(folder) as url, Client(url) as client:
 
-                    def http(user, text):
-                        body = {"input": text, "max_tokens": 2000}
-                        client.post(f"/v1/sessions/{user}/context", json=body).raise_for_status()
+            def http(user, text):
+                client.session(user, defer=True).context(text, max_tokens=2000)
 
-                    _row_by_size("HTTP", http, questions)
-            finally:
-                server.terminate()
+            _row_by_size("Client over HTTP", http, questions)
 
         def command_line(user, text):
             subprocess.run(
-                [*COMMAND, "context", text, "-s", user, "--data", folder],
+                [*data.COMMAND, "context", text, "-s", user, "--data", folder],
                 check=True,
                 capture_output=True,
             )

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from contextmode.awaitable import Async
+    from contextmode.client.client import Client
     from contextmode.context import Conflict, Context, Hit, Item
     from contextmode.engine import Engine
     from contextmode.errors import (
@@ -24,7 +26,9 @@ if TYPE_CHECKING:
     from contextmode.session import Session
 
 __all__ = [
+    "Async",
     "BudgetError",
+    "Client",
     "Conflict",
     "ConflictError",
     "Context",
@@ -46,7 +50,17 @@ __all__ = [
 ]
 
 # Lightest first. Names load on first use, so that `contextmode --help` does not load the engine.
-_HOMES = ("errors", "context", "policy", "memory.sessions.events", "facts", "documents", "engine")
+_HOMES = (
+    "errors",
+    "awaitable",
+    "context",
+    "policy",
+    "memory.sessions.events",
+    "facts",
+    "documents",
+    "engine",
+    "client.client",
+)
 
 if not TYPE_CHECKING:
 

@@ -2,44 +2,26 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack
+from typing import Unpack
 
-from contextmode.errors import InvalidInputError, NotFoundError
+from contextmode.errors import NotFoundError
+from contextmode.folders import FileSource, NewFile, Options, Pruning, Status
 from contextmode.memory.documents import records
 from contextmode.memory.documents.records import Attributes, Document, Origin, Shelving
 from contextmode.memory.recall.entries import ensure_scope, find_scope
 from contextmode.memory.store import Store
-from contextmode.memory.validation import LongId, LongText, PageSize, checked_path, clean_text
-from contextmode.retrieval.files.folders import walk
+from contextmode.memory.validation import LongId, LongText, PageSize, checked_path
 from contextmode.retrieval.files.passages import Parsed
-from contextmode.retrieval.files.reader import MAX_FILE_BYTES, is_supported, parse_text
-
-Status = Literal["added", "updated", "unchanged", "removed", "skipped", "failed"]
-
-
-class Options(TypedDict, total=False):
-    title: str | None
-    collection: str
-    user: str | None
-    source: str
-    metadata: Mapping[str, object] | None
-    valid_from: datetime | str | None
-    valid_until: datetime | str | None
+from contextmode.retrieval.files.reader import parse_text
 
 
 class NewText(Attributes):
     text: LongText
     id: LongId | None = None
-
-
-class _NewFile(Attributes):
-    id: LongId
 
 
 class _Listing(Shelving):
@@ -48,15 +30,7 @@ class _Listing(Shelving):
     limit: PageSize = 100
 
 
-@dataclass(frozen=True, slots=True)
-class FileReport:
-    path: str
-    status: Status
-    passages: int = 0
-    error: str | None = None
-
-
-class Documents:
+class Documents(FileSource):
     """A document is searchable by keyword when its call returns; its vectors follow."""
 
     def __init__(self, store: Store, tenant: str) -> None:
@@ -70,50 +44,21 @@ class Documents:
         origin = Origin(new.id or digest[:16], new.id or digest[:8], digest)
         return self._add(origin, new, partial(parse_text, new.text, new.id))[1]
 
-    def add_bytes(
-        self, data: bytes, name: str, *, id: str | None = None, **options: Unpack[Options]
-    ) -> Document:
-        """Add a file's content, such as an upload. `name` gives its type, and its id by default."""
-        if not isinstance(data, bytes | bytearray) or not isinstance(name, str):
-            raise InvalidInputError("data, name: must be bytes and text")
-        new = _NewFile.of(id=id or name, **options)
-        origin = Origin(new.id, new.id, _digest(data, name, new.title))
-        return self._add(origin, new, partial(self._store.reader.read, name, data))[1]
+    def put(self, data: bytes, file: NewFile) -> tuple[Status, Document]:
+        key = file.id or file.name
+        origin = Origin(key, file.label or key, _digest(data, file.name, file.title), file.folder)
+        return self._add(origin, file, partial(self._store.reader.read, file.name, data))
 
-    def add_file(
-        self, path: str | PathLike[str], *, id: str | None = None, **options: Unpack[Options]
-    ) -> Document:
-        """Its id is its absolute path by default."""
-        file = checked_path("path", path)
-        new = _NewFile.of(id=id or file.as_posix(), **options)
-        return self._add_file(file, new, id or f"{file.parent.name}/{file.name}", None)[1]
-
-    def add_folder(
-        self,
-        path: str | PathLike[str],
-        *,
-        progress: Callable[[FileReport, int], None] | None = None,
-        **options: Unpack[Options],
-    ) -> list[FileReport]:
-        """Make the collection match the folder. `progress` gets each report and the total."""
-        folder, attributes = checked_path("path", path), Attributes.of(**options)
-        if not os.path.isdir(folder):  # noqa: PTH112 - Path raises on a name that is too long
-            raise InvalidInputError(f"path: {folder} is not a folder")
-        own_data = self._store.folder.path
-        files = [file for file in walk(folder) if not file.resolve().is_relative_to(own_data)]
-        reports = []
-        for file in files:
-            reports.append(self._sync_file(file, folder, attributes))
-            if progress:
-                progress(reports[-1], len(files))
-        present = {report.path for report in reports}  # one that failed keeps its earlier version
+    def prune(self, pruning: Pruning) -> list[str]:
+        removed = []
         with self._store.database.writing() as connection:
-            if scope := find_scope(connection, self._tenant, *attributes.scope_name):
-                for key in records.keys_from_folder(connection, scope, _name_of(folder)):
-                    if key not in present and records.remove_document(connection, scope, key):
-                        reports.append(FileReport(key, "removed"))
+            if scope := find_scope(connection, self._tenant, *pruning.scope_name):
+                added = records.keys_from_folder(connection, scope, pruning.folder)
+                removed = [key for key in added if key not in pruning.keep]
+                for key in removed:
+                    records.remove_document(connection, scope, key)
         self._store.workers.wake()
-        return reports
+        return removed
 
     def remove(
         self, id: str | PathLike[str], *, collection: str = "default", user: str | None = None
@@ -134,33 +79,6 @@ class Documents:
                     f"id: there is no document {asked.id!r} in {asked.collection!r}"
                 )
         self._store.workers.wake()
-
-    def _sync_file(self, file: Path, folder: Path, attributes: Attributes) -> FileReport:
-        key = file.as_posix()
-        if not is_supported(file.name):
-            return FileReport(
-                clean_text(key), "skipped", error="this type of file is not supported"
-            )
-        try:
-            new = _NewFile.of(id=key, **attributes.model_dump(exclude_unset=True))
-            label = file.relative_to(folder.parent).as_posix()
-            status, document = self._add_file(file, new, label, _name_of(folder))
-        except InvalidInputError as error:
-            return FileReport(clean_text(key), "failed", error=str(error))
-        return FileReport(key, status, document.passages)
-
-    def _add_file(
-        self, file: Path, new: _NewFile, label: str, folder: str | None
-    ) -> tuple[Status, Document]:
-        try:
-            if not file.is_file():
-                raise InvalidInputError(f"{file}: there is no such file")
-            with file.open("rb") as stream:
-                data = stream.read(MAX_FILE_BYTES + 1)  # enough for the reader to refuse it
-        except OSError as error:
-            raise InvalidInputError(f"{file}: cannot be read: {error.strerror}") from error
-        origin = Origin(new.id, clean_text(label), _digest(data, file.name, new.title), folder)
-        return self._add(origin, new, partial(self._store.reader.read, str(file), data))
 
     def _add(
         self, origin: Origin, attributes: Attributes, parse: Callable[[], Parsed]
@@ -202,7 +120,3 @@ def _digest(data: bytes, name: str, title: str | None) -> str:
     """Of all that the passages depend on."""
     how_read = f"{Path(name).suffix.lower()!a}:{title or ''}"
     return hashlib.sha256(hashlib.sha256(data).digest() + how_read.encode()).hexdigest()
-
-
-def _name_of(folder: Path) -> str:
-    return clean_text(folder.as_posix())

@@ -35,6 +35,7 @@ from contextmode.memory.validation import (
 from contextmode.planning import Plan, PlanRequest, make_plan
 from contextmode.policies import Policies
 from contextmode.policy import Policy, PolicyOrName
+from contextmode.relay import Relay
 from contextmode.retrieval.tokens import counter_for
 from contextmode.searching import SearchRequest, search
 from contextmode.session import Session
@@ -102,6 +103,7 @@ class Engine:
         self._store = Store(path, options, self._policies.summary_rules)
         self.documents = Documents(self._store, settings.tenant)
         self.facts = Facts(self._store, settings.tenant)
+        self.relay = Relay(self._store, self._policies, settings.tenant)
         # A script that forgets to close would otherwise cost the next start a rebuild.
         atexit.register(self.close)
 

@@ -152,12 +152,17 @@ class Session:
         except ScopeMovedError:  # the session was given to a user meanwhile, which happens once
             return build(self._state())
 
-    def events(self, *, after: int = 0, limit: int | None = None) -> list[Event]:
-        """The events as they were added, from the one after position `after`."""
+    def events(
+        self, *, after: int = 0, limit: int | None = None, abandoned: bool = False
+    ) -> list[Event]:
+        """The events as they were added, from the one after position `after`.
+
+        `abandoned` adds those that a client of the proxy has edited or regenerated away.
+        """
         page = _Page(after=after, limit=limit)
         state = self._state()
         with self._store.database.reading() as connection:
-            return log.list_events(connection, state, page.after, page.limit)
+            return log.list_events(connection, state, page.after, page.limit, abandoned)
 
     def info(self) -> SessionInfo:
         tenant, name = self._key.tenant, self._state().name

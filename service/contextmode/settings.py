@@ -20,6 +20,7 @@ from contextmode.retrieval.tokens import DEFAULT_ENCODING
 FILE_NAME = "contextmode.toml"
 _PREFIX = "CONTEXTMODE_"
 
+_Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 _NameOrPath = Annotated[str, BeforeValidator(str), Field(min_length=1)]
 
 
@@ -34,10 +35,12 @@ class Settings(Checked):
     cache_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 512
     cache_idle_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 30
     exact_search_limit: Annotated[int, Field(ge=1)] = 20_000
-    llm_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    llm_url: _Url | None = None
     llm_model: Id = "default"
     llm_key: SecretStr | None = None
     llm_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 60
+    upstream_url: _Url | None = None
+    upstream_key: SecretStr | None = None
     fields: dict[Id, FieldSpec] = Field(default_factory=dict)
     sources: dict[Id, Rank] = Field(default_factory=dict)
     policies: dict[Id, Policy] = Field(default_factory=dict)

@@ -1,9 +1,10 @@
 """Routes for groups' shared state and sessions' tool runs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from litestar import Router, get, post
+from litestar.params import Parameter
 
 from contextmode.api.edge import path_id
 from contextmode.api.sessions import Opening, existing
@@ -56,6 +57,7 @@ def record_run(engine: Engine, id: str, data: RunBody) -> ToolRun:
 def list_runs(
     engine: Engine,
     id: str,
+    run: Annotated[str | None, Parameter(query="id")] = None,
     tool: str | None = None,
     arguments: str | None = None,
     task: str | None = None,
@@ -63,7 +65,9 @@ def list_runs(
 ) -> Runs:
     """Runs, newest first. `tool` with `arguments`, as JSON, looks one call up."""
     return Runs(
-        existing(engine, id).tools.runs(tool=tool, arguments=arguments, task=task, limit=limit)
+        existing(engine, id).tools.runs(
+            id=run, tool=tool, arguments=arguments, task=task, limit=limit
+        )
     )
 
 

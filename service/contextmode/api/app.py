@@ -10,7 +10,7 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.types import ASGIApp
 
-from contextmode.api import agents, documents, facts, problems, sessions
+from contextmode.api import agents, documents, facts, problems, proxy, sessions
 from contextmode.api.edge import LenientRequest, routed_undecoded, screen
 from contextmode.context import Hit
 from contextmode.engine import Engine, Health
@@ -48,6 +48,12 @@ def plan(engine: Engine, data: PlanRequest) -> Plan:
     return engine.plan(**dict(data))
 
 
+@post("/v1/settle", status_code=204, sync_to_thread=True)
+def settle(engine: Engine) -> None:
+    """Answer once the background work is done."""
+    engine.settle()
+
+
 @get("/healthz", sync_to_thread=True)
 def health(engine: Engine) -> Health:
     """200 while requests can be served, even if degraded; 503 without the database."""
@@ -61,6 +67,7 @@ def _operation_id(_: object, method: str, path: list[Any]) -> str:
 
 
 def create_app(engine: Engine) -> ASGIApp:
+    upstream = proxy.Upstream(engine.settings)
     app = Litestar(
         [
             sessions.router,
@@ -68,12 +75,18 @@ def create_app(engine: Engine) -> ASGIApp:
             *agents.routers,
             *documents.routes,
             *facts.routes,
+            proxy.router,
+            settle,
             search,
             audit,
             plan,
             health,
         ],
-        dependencies={"engine": Provide(lambda: engine, sync_to_thread=False)},
+        dependencies={
+            "engine": Provide(lambda: engine, sync_to_thread=False),
+            "upstream": Provide(lambda: upstream, sync_to_thread=False),
+        },
+        on_shutdown=[upstream.close],
         before_request=screen,
         exception_handlers={Exception: problems.respond},
         request_class=LenientRequest,

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from litestar import Router, delete, get, post
+from litestar import Response, Router, delete, get, post
 from litestar.datastructures import UploadFile
 from litestar.enums import RequestEncodingType
 from litestar.params import Body, Parameter
@@ -12,6 +12,7 @@ from litestar.params import Body, Parameter
 from contextmode.documents import NewText
 from contextmode.engine import Answer, AskRequest, Engine
 from contextmode.errors import InvalidInputError
+from contextmode.folders import NewFile, Pruning
 from contextmode.memory.documents.records import Document
 
 
@@ -30,20 +31,26 @@ def add_text(engine: Engine, data: NewText) -> Document:
 @post("/documents/upload", sync_to_thread=True)
 def upload(
     engine: Engine, data: Annotated[dict[str, Any], Body(media_type=RequestEncodingType.MULTI_PART)]
-) -> Document:
+) -> Response[Document]:
     """Add the form's `file`. Its other fields are those of a text, with `metadata` as JSON."""
     fields = dict(data)
     file = fields.pop("file", None)
     if not isinstance(file, UploadFile):
         raise InvalidInputError("file: one uploaded file is required")
-    if unknown := fields.keys() - (NewText.model_fields.keys() - {"text"}):
-        raise InvalidInputError(f"{min(unknown):.80}: unknown field")
     if isinstance(fields.get("metadata"), str):
         try:
             fields["metadata"] = json.loads(fields["metadata"])
         except (ValueError, RecursionError) as error:
             raise InvalidInputError(f"metadata: is not JSON: {error}") from None
-    return engine.documents.add_bytes(file.file.read(), file.filename, **fields)
+    new = NewFile.parse({"name": file.filename} | fields)
+    status, document = engine.documents.put(file.file.read(), new)
+    return Response(document, status_code=201, headers={"x-document-status": status})
+
+
+@post("/documents/prune", status_code=200, sync_to_thread=True)
+def prune(engine: Engine, data: Pruning) -> dict[str, list[str]]:
+    """Remove what was uploaded with this `folder`, but for the ids in `keep`."""
+    return {"removed": engine.documents.prune(data)}
 
 
 @get("/documents", sync_to_thread=True)
@@ -71,5 +78,5 @@ def ask(engine: Engine, data: AskRequest) -> Answer:
     return engine.ask(**dict(data))
 
 
-_HANDLERS = [add_text, upload, list_documents, remove, ask]
+_HANDLERS = [add_text, upload, prune, list_documents, remove, ask]
 routes = [Router("/v1", route_handlers=_HANDLERS, tags=["documents"])]

@@ -11,6 +11,8 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from contextmode.errors import InvalidInputError, LimitError
 
+ANY_QUERY = "any_query"  # an option of routes that pass the query on
+
 
 class LenientRequest(Request[Any, Any, Any]):
     async def json(self) -> Any:
@@ -37,9 +39,13 @@ async def screen(request: Request[Any, Any, Any]) -> None:
 
 def _refuse_unknown_query(request: Request[Any, Any, Any]) -> None:
     """Passing over `?user=ana` on an upload would publish a document meant to be private."""
-    if request.query_params:
-        names = request.route_handler.parsed_fn_signature.parameters.keys() - {"engine", "data"}
-        known = {"next" if name == "after" else name for name in names - request.path_params.keys()}
+    handler = request.route_handler
+    if request.query_params and not handler.opt.get(ANY_QUERY):
+        known = {
+            getattr(parameter.kwarg_definition, "query", None) or name
+            for name, parameter in handler.parsed_fn_signature.parameters.items()
+            if name not in ("engine", "data", *request.path_params)
+        }
         if unknown := set(request.query_params) - known:
             raise InvalidInputError(f"{min(unknown)!a:.80}: is no query parameter of this route")
 
@@ -68,7 +74,7 @@ def routed_undecoded(app: ASGIApp) -> ASGIApp:
     return route
 
 
-def path_id(segment: str) -> str:
+def path_id(segment: str | bytes) -> str:
     try:
         return unquote(segment, errors="strict")
     except UnicodeDecodeError:

@@ -35,16 +35,23 @@ def add_fact(engine: Engine, data: NewClaim) -> Fact:
 
 
 @get("/facts", sync_to_thread=True)
-def get_facts(
+def get_fact(
     engine: Engine,
-    key: str | None = None,
+    key: str,
     user: str | None = None,
     subject: str | None = None,
     at: str | None = None,
 ) -> FactList:
-    """What holds of a user or a subject, under one key or all."""
-    facts = engine.facts.profile(user=user, subject=subject, at=at).facts
-    return FactList([fact for fact in facts if key in (None, fact.key)])
+    """The winning claim on a key, or none."""
+    return FactList(list(filter(None, [engine.facts.get(key, user=user, subject=subject, at=at)])))
+
+
+@get("/facts/profile", sync_to_thread=True)
+def any_profile(
+    engine: Engine, user: str | None = None, subject: str | None = None, at: str | None = None
+) -> Profile:
+    """All that holds of a user or a subject."""
+    return engine.facts.profile(user=user, subject=subject, at=at)
 
 
 @get("/facts/history", sync_to_thread=True)
@@ -103,5 +110,17 @@ def sources(engine: Engine) -> Sources:
     return Sources(engine.sources())
 
 
-_HANDLERS = [add_fact, get_facts, history, resolve, pin, retract, sync, profile, conflicts, sources]
+_HANDLERS = [
+    add_fact,
+    get_fact,
+    any_profile,
+    history,
+    resolve,
+    pin,
+    retract,
+    sync,
+    profile,
+    conflicts,
+    sources,
+]
 routes = [Router("/v1", route_handlers=_HANDLERS, tags=["facts"])]

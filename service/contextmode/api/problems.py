@@ -53,7 +53,7 @@ def document(schema: OpenAPI) -> None:
 
 
 def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
-    problem = _problem(_own_cause(error) or error)
+    problem = problem_of(error)
     headers = error.headers if isinstance(error, HTTPException) else None
     return Response(problem, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)
 
@@ -69,7 +69,8 @@ def _own_cause(error: BaseException | None) -> Exception | None:
     return None
 
 
-def _problem(error: Exception) -> Problem:
+def problem_of(error: Exception) -> Problem:
+    error = _own_cause(error) or error
     for kind, status in _STATUS.items():
         if isinstance(error, kind):
             return Problem(type(error).__name__, status, str(error))

@@ -1,7 +1,7 @@
 """Routes under /v1/sessions."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from litestar import Router, get, post
 from litestar.params import Parameter
@@ -92,9 +92,21 @@ def list_sessions(
 
 
 @get("/", sync_to_thread=True)
-def show_session(engine: Engine, id: str) -> SessionInfo:
-    """A session's owner, group, size, state and summary."""
-    return existing(engine, id).info()
+def show_session(engine: Engine, id: str, user: str | None = None) -> SessionInfo:
+    """A session's owner, group, size, state and summary. Another `user` than its own is refused."""
+    return engine.session(path_id(id), user=user, defer=True).info()
+
+
+@post("/", status_code=200, sync_to_thread=True)
+def open_session(engine: Engine, id: str, data: Opening) -> SessionInfo:
+    """Create a session, or give it a user, a policy or a group."""
+    return engine.session(path_id(id), **dict(data)).info()
+
+
+@get("/policy", sync_to_thread=True)
+def show_policy(engine: Engine, id: str) -> dict[str, Any]:
+    """The fields of the session's policy that were set."""
+    return existing(engine, id).policy.model_dump(exclude_unset=True)
 
 
 @post("/events", sync_to_thread=True)
@@ -110,11 +122,12 @@ def list_events(
     after: Annotated[int, Parameter(query="next", ge=0)] = 0,
     limit: int = 100,
     user: str | None = None,
+    abandoned: bool = False,
 ) -> EventPage:
     """List events, oldest first. Pass an answer's `next` to get the following page."""
     session = engine.session(path_id(id), user=user, defer=True)
-    events = session.events(after=after, limit=limit)
-    more = events and session.events(after=events[-1].position, limit=1)
+    events = session.events(after=after, limit=limit, abandoned=abandoned)
+    more = events and session.events(after=events[-1].position, limit=1, abandoned=abandoned)
     return EventPage(events, events[-1].position if more else None)
 
 
@@ -170,6 +183,8 @@ router = Router(
     "/v1/sessions/{id:str}",
     route_handlers=[
         show_session,
+        open_session,
+        show_policy,
         add_events,
         list_events,
         build_context,

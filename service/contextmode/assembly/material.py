@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, field_validator
 
@@ -80,6 +80,7 @@ class Material:
     clashes: list[Conflict]
     conflicts: list[Conflict]
     degraded: list[str]
+    memory_only: bool
 
     def sources(self, history: History) -> Iterator[Source]:
         """Within a slot, an earlier one is served first."""
@@ -91,10 +92,11 @@ class Material:
             for each in self.facts
             if _is_quote(each) and (each.fact.session, each.fact.event) in recalled
         ]
-        yield given.current(brief, self.asked, self.request.tools)
-        yield given.instructions(brief, self.instructions)
-        yield recent(brief, history, self.asked)
-        yield summary(brief, history, self.recalled.snapshot)
+        if not self.memory_only:
+            yield given.current(brief, self.asked, self.request.tools)
+            yield given.instructions(brief, self.instructions)
+            yield recent(brief, history, self.asked)
+            yield summary(brief, history, self.recalled.snapshot)
         yield notices(brief, self.clashes)
         yield known(brief, [each for each in self.facts if each not in repeats])
         yield from self.teamwork.sources(brief)
@@ -103,20 +105,33 @@ class Material:
         yield known(brief, repeats)
 
 
+class InHand(NamedTuple):
+    """What a caller brings of the conversation itself."""
+
+    view: View | None = None  # turns that are not stored
+    # If it will send the turns from this position on whole, and wants only memory to add to them.
+    sends_from: int | None = None
+
+
 def gather(
     store: Store,
     policy: Policy,
     counter: TokenCounter,
     request: ContextRequest,
     state: SessionState,
+    hand: InHand,
 ) -> Material:
     budget = policy.budget if request.max_tokens is None else request.max_tokens
     now, judge = request.at or datetime.now(UTC), store.judge(state.scope.tenant)
     stateless = policy.mode == "stateless"
-    with store.windows.using(state.id, Window) as window:
-        view = window.view(store.database, state, budget, _LISTED_EVENTS * (policy.mode == "full"))
+    view = hand.view or _view(store, state, policy, budget)
     asked = find_input(view, request.input)
-    forms = histories(view, asked, state, policy, budget)
+    memory_only = hand.sends_from is not None
+    forms = (
+        [History([], None, hand.sends_from)]
+        if hand.sends_from
+        else histories(view, asked, state, policy, budget)
+    )
     text, earlier = question(view, asked)
     query = Query(text, store.encoder, () if stateless else earlier)
     language = language_of(text) if policy.language == "auto" else policy.language
@@ -138,7 +153,7 @@ def gather(
         mentioned = (
             claims_mentioned(connection, subjects, query.text) if subjects and not stateless else []
         )
-    wanted = _wanted(brief, view, forms[-1], now)
+    wanted = _wanted(brief, view, forms[-1], now, memory_only)
     teamwork = gather_teamwork(store, state, policy, request.task, wanted.reported)
     recalled = teamwork.without_runs(store.recaller.recall(state.scope, query, wanted))
     findings = store.finder.find(
@@ -156,11 +171,16 @@ def gather(
     conflicts = [*disputes, *clashes, *teamwork.conflicts]
     return Material(
         brief, request, asked, view.instructions, forms, recalled, facts, findings, teamwork,
-        clashes, conflicts, sorted(query.degraded),
+        clashes, conflicts, sorted(query.degraded), memory_only,
     )  # fmt: skip
 
 
-def _wanted(brief: Brief, view: View, history: History, now: datetime) -> Wanted:
+def _view(store: Store, state: SessionState, policy: Policy, budget: int) -> View:
+    with store.windows.using(state.id, Window) as window:
+        return window.view(store.database, state, budget, _LISTED_EVENTS * (policy.mode == "full"))
+
+
+def _wanted(brief: Brief, view: View, history: History, now: datetime, in_hand: bool) -> Wanted:
     # Data handed in during the last rounds was meant for this exchange, whatever it says.
     rounds = last_rounds(view.events, max(brief.policy.min_recent_rounds, 1))
     opener = rounds[0].opener if rounds else None
@@ -174,6 +194,7 @@ def _wanted(brief: Brief, view: View, history: History, now: datetime) -> Wanted
         reported=[held.event.position for each in rounds for held in each.data],
         reported_from=opener.event.position if opener else 1,
         answered_at=max(answers, default=0),
+        in_hand=in_hand,
         documents_only=brief.policy.mode == "stateless",
     )
 

@@ -6,7 +6,7 @@ from functools import partial
 from contextmode.assembly.candidates import Brief, Claim, Source
 from contextmode.assembly.fit import fit
 from contextmode.assembly.history import History
-from contextmode.assembly.material import ContextRequest, gather
+from contextmode.assembly.material import ContextRequest, InHand, gather
 from contextmode.assembly.render import Rendered, as_text, render
 from contextmode.context import Context, Item
 from contextmode.errors import BudgetError
@@ -23,8 +23,9 @@ def build_context(
     counter: TokenCounter,
     request: ContextRequest,
     state: SessionState,
+    hand: InHand | None = None,
 ) -> Context:
-    material = gather(store, policy, counter, request, state)
+    material = gather(store, policy, counter, request, state, hand or InHand())
     for history in material.histories:
         rendered, omitted = _within_budget(material.brief, partial(material.sources, history))
         if not any(item.slot == "recent" and "budget" in item.reason for item in omitted):

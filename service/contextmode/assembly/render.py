@@ -115,14 +115,19 @@ def _attach(
         written.insert(0, _Written({"role": "user", "content": (opening + tail).strip()}, None))
         return
     carrier = from_user[which]
-    content = carrier.message["content"]
+    content, carrier.tokens = carrier.message["content"], None
+    if isinstance(content, str):
+        framing = message_tokens(carrier.message | {"content": None}, counter)
+        carrier.tokens = framing + counter.count_joined([*head, (content + tail, None)])
+    carrier.message = with_text(carrier.message, opening, tail)
+
+
+def with_text(message: Message, head: str, tail: str) -> Message:
+    content = message.get("content") or ""
     if isinstance(content, list):
-        before, after = ([{"type": "text", "text": t}] if t else [] for t in (opening, tail))
-        carrier.message["content"], carrier.tokens = [*before, *content, *after], None
-        return
-    framing = message_tokens(carrier.message | {"content": None}, counter)
-    carrier.tokens = framing + counter.count_joined([*head, (content + tail, None)])
-    carrier.message["content"] = opening + content + tail
+        before, after = ([{"type": "text", "text": text}] if text else [] for text in (head, tail))
+        return message | {"content": [*before, *content, *after]}
+    return message | {"content": f"{head}{content}{tail}"}
 
 
 def _copy(message: Message) -> Message:

@@ -5,11 +5,11 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from contextmode.errors import InvalidInputError, NotFoundError
+from contextmode.errors import InvalidInputError, NotFoundError, StoreError
 
 if TYPE_CHECKING:
     from contextmode.engine import Engine
@@ -34,11 +34,20 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def open_engine(data: Path, create: bool = False) -> "Engine":
+    """The folder's engine, or a client of the server that owns it."""
     from contextmode.engine import Engine
+    from contextmode.memory.storage.folder import ADDRESS_NAME
 
     if not create and not data.expanduser().exists():
         raise NotFoundError(f"data: there is no folder {data}")
-    return Engine.open(data)
+    try:
+        return Engine.open(data)
+    except StoreError:
+        if not (address := data.expanduser() / ADDRESS_NAME).is_file():
+            raise
+    from contextmode.client.client import Client
+
+    return cast(Engine, Client(address.read_text()))  # it has the same calls
 
 
 def show(text: str) -> None:

@@ -23,8 +23,8 @@ from contextmode.cli.common import (
 from contextmode.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from contextmode.documents import FileReport, Options, Status
     from contextmode.engine import Engine
+    from contextmode.folders import FileReport, Options, Status
 
 documents = typer.Typer(help="List and remove documents.", no_args_is_help=True)
 
@@ -124,7 +124,7 @@ def remove(
 def _ingest(engine: "Engine", path: Path, options: "Options") -> "list[FileReport]":
     from tqdm import tqdm
 
-    from contextmode.documents import FileReport
+    from contextmode.folders import FileReport
 
     try:
         if not path.is_dir():

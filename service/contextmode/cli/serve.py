@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from contextmode.cli.common import DEFAULT_DATA, Data, open_engine
+from contextmode.cli.common import DEFAULT_DATA, Data
 
 
 def serve(
@@ -15,6 +15,7 @@ def serve(
 ) -> None:
     """Serve the HTTP API."""
     from contextmode.api import server
+    from contextmode.engine import Engine
 
-    with server.listen(host, port, workers) as listener, open_engine(data, create=True) as engine:
-        server.serve(engine, listener)
+    with server.listen(host, port, workers) as listener, Engine.open(data) as engine:
+        server.serve(engine, data, listener)

@@ -206,6 +206,8 @@ def upgrade() -> None:
         sa.Column("priority", sa.Integer(), nullable=False),
         sa.Column("pinned", sa.Boolean(), nullable=False),
         sa.Column("topic", sa.Integer(), nullable=False),
+        sa.Column("abandoned", sa.Boolean(), nullable=False),
+        sa.Column("fingerprint", sa.String(), nullable=False),
         sa.Column("tokens", sa.Integer(), nullable=False),
         sa.Column("tokenizer", sa.String(), nullable=True),
         sa.Column("details", sa.JSON(), nullable=False),
@@ -218,6 +220,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("session_id", "key"),
         sa.UniqueConstraint("session_id", "position"),
     )
+    op.create_index("ix_event_fingerprint", "event", ["session_id", "fingerprint"])
     op.create_index(
         "ix_event_instructions",
         "event",
