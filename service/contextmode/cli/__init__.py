@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from contextmode.cli import agents, demo, documents, facts, memory, serve, sessions
+from contextmode.cli import agents, demo, documents, facts, importing, memory, serve, sessions
 from contextmode.errors import ContextModeError
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ _COMMANDS: list[Callable[..., None]] = [
 ]
 for command in _COMMANDS:
     app.command()(command)
+app.command("import")(importing.import_history)
 app.add_typer(documents.documents, name="documents")
 app.add_typer(facts.facts, name="facts")
 app.add_typer(agents.group, name="group")

@@ -1,0 +1,1 @@
+"""Bring in history that was kept elsewhere: transcripts, ChatGPT exports and mem0 exports."""
