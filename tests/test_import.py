@@ -87,6 +87,12 @@ def test_overlapping_exports_with_the_newest_first_continue_a_session(load, said
     ]
 
 
+def test_ids_saved_as_decimals_and_unused_columns_change_nothing(load):
+    load(lines(*turns("hi", session_id=101.0)))
+    assert load("session,role,text,metadata\n101.0,user,hi,web\n").unchanged == 1
+    assert load("session,role,text\n101,user,hi\n").unchanged == 1
+
+
 def test_the_file_names_users_before_the_option_does(load, engine, user):
     header = "ticket,customer id,speaker,text\n"
     report = load(f"{header}1,{user}a,Ana,hi\n1,,bot,hello\n2,,user,hey\n", roles={"ana": "user"})
@@ -156,6 +162,8 @@ def test_events_keep_their_times(load, engine, time, order):
         (lines([{"title": "T", "mapping": {}, "current_node": "x"}]), "conversation 1 ('T'): map"),
         ("a,b\n1,2\n", "no line names the columns"),
         ("", "is empty"),
+        ("role,text\nuser,\n", "content: is blank in every row"),
+        ("user_id,role,text\n1.23E+11,user,hi\n", "line 2: user: 1.23E+11 was rounded"),
     ],
 )
 def test_a_bad_row_is_named_and_nothing_is_stored(load, engine, user, text, fault):

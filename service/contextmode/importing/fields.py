@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -115,7 +115,6 @@ def _iso(day: re.Match[str], order: str | None) -> str:
             readings.add(datetime.strptime(text, f"{year} %m %d %z").date())
     if len(readings) > 1:
         raise InvalidInputError(f"time: {day[0]} is ambiguous; give --date-order dmy, mdy or ymd")
-    only: date
     (only,) = readings  # a ValueError if there is no such day
     return only.isoformat()
 

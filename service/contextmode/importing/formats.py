@@ -1,5 +1,6 @@
 """Records as conversations and notes, all checked before any is stored."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,9 +18,10 @@ from contextmode.memory.facts.requests import NewClaim
 from contextmode.memory.sessions.events import Batch, NewEvent
 from contextmode.memory.validation import checked_id, input_error
 
-_PASSED_ON = (
-    "tool_calls tool_call_id function_call refusal reasoning reasoning_content audio metadata"
-).split()
+_IS_JSON = {".csv": False, ".tsv": False, ".json": True, ".jsonl": True, ".ndjson": True}
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+_PASSED_ON = "tool_calls tool_call_id function_call refusal reasoning reasoning_content".split()
+_PASSED_ON_IF_OBJECT = ("audio", "metadata")  # a CSV's column may only share the name
 
 
 @dataclass(slots=True)
@@ -41,7 +43,7 @@ def read(path: Path, options: Options) -> History:
     texts = texts_of(path)
     if not texts[0].strip():
         raise InvalidInputError("is empty")
-    is_json = path.suffix.lower() not in (".csv", ".tsv") and texts[0].lstrip()[0] in "{["
+    is_json = _IS_JSON.get(path.suffix.lower(), texts[0].lstrip()[0] in "{[")
     format = options.format or (None if is_json else "csv")
     records_of = csv_records if format == "csv" else json_records
     records = [each for text in texts for each in records_of(text)]
@@ -54,7 +56,9 @@ def read(path: Path, options: Options) -> History:
     elif history.format == "chatgpt":
         history.conversations = [_chatgpt(each, options) for each in records]
     else:
-        said = [each for each in records if known(each.fields).get("content") != "" or is_json]
+        said = [each for each in records if known(each.fields).get("content") != ""]
+        if records and not said:
+            raise InvalidInputError("content: is blank in every row")
         history.skipped = len(records) - len(said)
         history.conversations = list(_transcript(said, options))
     history.conversations = [each for each in history.conversations if each.events]
@@ -64,18 +68,27 @@ def read(path: Path, options: Options) -> History:
 def _id(name: str, value: object) -> str | None:
     if value is None or value == "":
         return None
-    return checked_id(name, str(value) if type(value) is int else value)
+    text = str(value) if type(value) in (int, float) else value
+    if isinstance(text, str) and _ROUNDED.fullmatch(text):  # several ids may have become one
+        raise InvalidInputError(f"{name}: {text} was rounded by a spreadsheet; export it as text")
+    # A column of whole numbers with gaps comes out of pandas as 101.0.
+    return re.sub(r"\A(\d+)\.0\Z", r"\1", checked_id(name, text))
 
 
 def _event(message: Record, options: Options, at: datetime | None = None) -> NewEvent:
     fields = known(message.fields)
+    rest = {
+        name: value
+        for name, value in message.fields.items()
+        if value and name in (*_PASSED_ON, *(_PASSED_ON_IF_OBJECT if type(value) is dict else ()))
+    }
     with naming(message.place):
         event = NewEvent.of(
             role=role_of(fields.get("role"), options),
             content=fields.get("content"),
             name=_id("name", fields.get("name")),
             at=time_in(fields, options) or at,
-            **{name: message.fields[name] for name in _PASSED_ON if message.fields.get(name)},
+            **rest,
         )
         Batch.of(events=[event])  # the size of its media
     return event
