@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from contextmode.anthropic_format import to_anthropic
+
 if TYPE_CHECKING:
     from collections.abc import Callable
 
@@ -86,6 +88,10 @@ class Context:
     omitted: list[Item]
     conflicts: list[Conflict]
     degraded: list[str]
+
+    def to_anthropic(self) -> dict[str, Any]:
+        """`system` and `messages`, as keyword arguments for Anthropic's Messages API."""
+        return to_anthropic(self.messages)
 
     def explain(self) -> str:
         """A table of what is in the prompt and what is not, with the reason for each."""
