@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from contextmode.cli import agents, demo, documents, facts, memory, serve, sessions
+from contextmode.cli import agents, demo, documents, facts, mcp, memory, serve, sessions
 from contextmode.errors import ContextModeError
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ _COMMANDS: list[Callable[..., None]] = [
         facts.sources,
         facts.handoff,
     ),
+    mcp.mcp,
 ]
 for command in _COMMANDS:
     app.command()(command)

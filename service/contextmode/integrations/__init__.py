@@ -1,0 +1,1 @@
+"""Thin layers over the public calls, one for each ecosystem."""

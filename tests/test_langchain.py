@@ -1,0 +1,204 @@
+import asyncio
+import uuid
+from dataclasses import dataclass
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRetryMiddleware, wrap_model_call
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langsmith import tracing_context
+from openai import InternalServerError
+from support import SMALL_TALK, assert_provider_accepts, count_request
+
+from contextmode import ConflictError, InvalidInputError, Policy
+from contextmode.integrations.langchain import ContextModeMiddleware, ContextModeRetriever
+
+
+@tool(description="Track an order by its number. " * 30)
+def track(order: str) -> str:
+    return f"{order} is in Leeds"
+
+
+def calling(name="track", arguments='{"order": "A-1"}'):
+    function = {"name": name, "arguments": arguments}
+    return {"content": None, "tool_calls": [{"id": "c1", "type": "function", "function": function}]}
+
+
+def script(model, *replies):
+    left = iter(replies)
+    model.reply = lambda _: next(left)
+
+
+def saying(words):
+    return {"messages": [{"role": "user", "content": words}]}
+
+
+@pytest.fixture(autouse=True)
+def _no_tracing():
+    with tracing_context(enabled=False):
+        yield
+
+
+@pytest.fixture
+def config(user):
+    return {"configurable": {"thread_id": uuid.uuid4().hex, "user_id": user}}
+
+
+@pytest.fixture
+def stored(engine, config):
+    return lambda: [e.content for e in engine.session(config["configurable"]["thread_id"]).events()]
+
+
+@pytest.fixture
+def build(engine, model):
+    model.reply = lambda _: "ok"
+    chat_model = ChatOpenAI(base_url=model.url, api_key="none", model="small", max_retries=0)
+
+    def agent(*others, policy=None, saved=True, **options):
+        middleware = [*others, ContextModeMiddleware(engine, policy=policy)]
+        options |= {"checkpointer": InMemorySaver() if saved else None, "middleware": middleware}
+        return create_agent(chat_model, [track], system_prompt="Be brief.", **options)
+
+    return agent
+
+
+@pytest.mark.parametrize("saved", [True, False])
+@pytest.mark.parametrize("awaited", [True, False])
+def test_each_message_is_recorded_once(build, model, config, stored, saved, awaited):
+    agent = build(saved=saved)
+    script(model, calling(), "In Leeds.", "ok", "ok")
+
+    async def converse():
+        for words in "Where is A-1?", "yes", "yes":
+            given = saying(words), config
+            await agent.ainvoke(*given) if awaited else agent.invoke(*given)
+
+    asyncio.run(converse())
+    assert stored() == ["Where is A-1?", "", "A-1 is in Leeds", "In Leeds.", *["yes", "ok"] * 2]
+    sent = model.requests[-1]["messages"]
+    assert_provider_accepts(sent)
+    assert sent[0] == {"role": "system", "content": "Be brief."} and len(sent) == 8
+
+
+@pytest.mark.parametrize("saved", [True, False])
+def test_retries_add_nothing(build, model, config, stored, saved):
+    agent = build(
+        ModelRetryMiddleware(max_retries=1, initial_delay=0, on_failure="error"), saved=saved
+    )
+    script(model, *[(500, "down")] * 5, "ok")
+    for _ in range(2):
+        with pytest.raises(InternalServerError):
+            agent.invoke(saying("Hello"), config)
+    agent.invoke(saying("Hello"), config)
+    assert stored() == ["Hello", "ok"]
+
+
+def test_a_history_resent_without_ids(build, model, config, stored):
+    agent, history = build(saved=False), []
+    script(model, calling(), "ok", "ok", "ok")
+    for _ in range(3):
+        history.append(("user", "yes"))
+        history.append(
+            ("assistant", agent.invoke({"messages": history}, config)["messages"][-1].text)
+        )
+    assert stored() == ["yes", "", "A-1 is in Leeds", "ok", "yes", "ok", "yes", "ok"]
+
+
+def test_a_resent_history_with_a_regenerated_answer(build, model, config, stored):
+    agent, history = build(saved=False), [("user", "a"), ("assistant", "b"), ("user", "c")]
+    script(model, "d", "D", "f")
+    for sent in history, history, [*history, ("assistant", "D"), ("user", "e")]:
+        agent.invoke({"messages": sent}, config)
+    assert stored() == list("abcdDef")
+
+
+def test_an_input_that_other_middleware_rewords_is_stored_as_sent(build, model, config, stored):
+    @wrap_model_call
+    def redact(request, handler):
+        return handler(request.override(messages=[HumanMessage("[hidden]"), *request.messages[1:]]))
+
+    script(model, calling(), "ok")
+    build(redact).invoke(saying("hunter2"), config)
+    assert stored() == ["[hidden]", "", "A-1 is in Leeds", "ok"]
+    assert "hunter2" not in str(model.requests)
+
+
+def test_a_replay_or_an_edit_ends_the_prompt_where_the_state_does(build, model, config, stored):
+    agent = build()
+    script(model, calling(), "first", "second", "third", "fourth")
+    asked = agent.invoke(saying("Where is A-1?"), config)["messages"][0]
+    after_tool, start = (s.config for s in agent.get_state_history(config) if s.next == ("model",))
+    edited = agent.update_state(start, {"messages": [HumanMessage("And B-2?", id=asked.id)]})
+    for at, end in (after_tool, "in Leeds"), (start, "Where is A-1?"), (edited, "And B-2?"):
+        agent.invoke(None, {"configurable": config["configurable"] | at["configurable"]})
+        assert model.requests[-1]["messages"][-1]["content"].endswith(end)
+    assert stored()[3:] == ["first", "second", "third", "And B-2?", "fourth"]
+
+
+def test_the_budget_holds_with_tools_and_both_instructions(build, model, config):
+    policy = Policy(system="Never guess.", window=800, output_tokens=200, margin=0)
+    history = [(("user", "assistant")[n % 2], f"{n}. {SMALL_TALK[n % 8]}") for n in range(121)]
+    build(policy=policy).invoke({"messages": history}, config)
+    (request,) = model.requests
+    assert 400 < count_request(request["messages"], request["tools"]) <= 600
+    assert request["messages"][0]["content"] == "Be brief.\n\nNever guess."
+
+
+def test_memory_follows_the_user_and_no_one_else(build, model, user):
+    @dataclass
+    class Run:
+        thread_id: str
+        user_id: str | None
+
+    agent = build(saved=False, context_schema=Run)
+    agent.invoke(saying("My order A-1042 arrived broken."), context=Run(user, user))
+    for who in user, f"not-{user}", None:
+        agent.invoke(saying("Which order arrived broken?"), context=Run(uuid.uuid4().hex, who))
+        assert ("A-1042" in str(model.requests[-1])) == (who == user)
+    for who in f"not-{user}", None:
+        with pytest.raises(ConflictError, match="belongs to"):
+            agent.invoke(saying("Which order?"), context=Run(user, who))
+    with pytest.raises(InvalidInputError, match="thread_id"):
+        agent.invoke(saying("Which order?"))
+    assert len(model.requests) == 4
+
+
+def test_what_other_middleware_adds_is_sent_and_not_stored(build, model, config, stored):
+    @wrap_model_call
+    def nudge(request, handler):
+        return handler(request.override(messages=[*request.messages, HumanMessage("Be kind.")]))
+
+    build(nudge).invoke(saying("Hello"), config)
+    assert [m["content"] for m in model.requests[0]["messages"][1:]] == ["Hello", "Be kind."]
+    assert stored() == ["Hello", "ok"]
+
+
+def test_a_broken_call_and_structured_output(build, model, config):
+    @dataclass
+    class Place:
+        city: str
+
+    agent = build(response_format=ToolStrategy(Place))
+    answer = calling("Place", '{"city": "Leeds"}')
+    answer["tool_calls"][0]["id"] = "c2"
+    script(model, calling(arguments="{broken"), *[answer] * 3)
+    for _ in range(3):
+        result = agent.invoke(saying("Where is A-1?"), config)
+    assert result["structured_response"] == Place("Leeds")
+    assert_provider_accepts(model.requests[-1]["messages"])
+    assert [m["role"] for m in model.requests[-1]["messages"]].count("user") == 3
+    assert "{broken" in str(model.requests[-1]["messages"])
+
+
+def test_the_retriever_cites_and_keeps_private_documents_private(engine, user):
+    engine.documents.add_text("Refunds take 30 days.", id="policy.md", collection=user)
+    engine.documents.add_text("Your refund is late.", id="own.md", collection=user, user=user)
+    (found,) = ContextModeRetriever(engine=engine, collection=user).invoke("refund")
+    assert "30 days" in found.page_content
+    assert (found.metadata["citation"], found.metadata["document"]) == (1, "policy.md")
+    own = ContextModeRetriever(engine=engine, collection=user, user=user)
+    assert len(asyncio.run(own.ainvoke("refund"))) == 2
