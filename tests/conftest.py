@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def library(tmp_path_factory):
     """Also sees to it that no test depends on running after the first export."""
-    with Engine.open(tmp_path_factory.mktemp("store")) as opened:
+    with Engine.open(_new_folder(tmp_path_factory)) as opened:
         opened.settle()
         yield opened
 
@@ -37,6 +37,12 @@ def engine(request, library):
     else:
         with Client(str(request.getfixturevalue("client").base_url)) as remote:
             yield remote
+
+
+def _new_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    (folder / "contextmode.toml").write_text("[fields.risk]\ninternal = true\n")
+    return folder
 
 
 def pytest_collection_modifyitems(items):
@@ -82,5 +88,5 @@ def with_model(tmp_path, model):
 
 @pytest.fixture(scope="session")
 def client(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("served")) as (_, connected):
+    with serving(_new_folder(tmp_path_factory)) as (_, connected):
         yield connected

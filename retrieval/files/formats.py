@@ -44,17 +44,26 @@ def from_bytes(suffix: str, data: bytes) -> Parsed:
 
         if declares_legacy_encoding(data):
             return from_text(suffix, decode_html(data))
+    return from_text(suffix, decode(data))
+
+
+def decode(data: bytes) -> str:
     import charset_normalizer
 
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5)
     match = min(matches, key=lambda match: _RANKS.get(match.encoding, 0), default=None)
     if match is None or data.startswith(_SIGNATURES):
         raise InvalidInputError("it is mislabelled, or in an unknown encoding; save it as UTF-8")
-    return from_text(suffix, str(match))
+    return str(match)
+
+
+def plain_lines(text: str) -> str:
+    """Without a byte order mark, and with one kind of line ending."""
+    return re.sub(r"\r*\n|\r", "\n", text.lstrip("\ufeff"))
 
 
 def from_text(suffix: str, text: str) -> Parsed:
-    text = re.sub(r"\r*\n|\r", "\n", text.lstrip("\ufeff"))
+    text = plain_lines(text)
     try:
         if suffix in CODE_SUFFIXES:
             from contextmode.retrieval.files.source import read_source

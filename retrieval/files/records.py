@@ -22,9 +22,13 @@ _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, str
 
 
 def read_csv(text: str) -> Parsed:
+    return Parsed(None, pack(grid_blocks(csv_rows(*sniffed(text)))))
+
+
+def sniffed(text: str) -> tuple[str, str]:
+    """A CSV text without Excel's hint, and its delimiter."""
     text = _EXCEL_HINT.sub("", text)
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _regularity(text, delimiter))
-    return Parsed(None, pack(grid_blocks(_rows(text, delimiter))))
+    return text, max(_DELIMITERS, key=lambda delimiter: _regularity(text, delimiter))
 
 
 def _regularity(text: str, delimiter: str) -> int:
@@ -36,7 +40,7 @@ def _regularity(text: str, delimiter: str) -> int:
     return max(widths.values(), default=0) or -(delimiter != ",")
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
+def csv_rows(text: str, delimiter: str) -> Iterator[Row]:
     # The reader asks for the line past the end only to close a quotation, or as an empty row.
     lines = [*io.StringIO(text.rstrip("\n") + "\n"), "\n"]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

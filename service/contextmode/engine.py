@@ -16,7 +16,7 @@ from contextmode.facts import Facts, Profile
 from contextmode.group import Group
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.facts.credibility import SourceInfo
-from contextmode.memory.language.fields import Fields
+from contextmode.memory.language.fields import Fields, FieldSpec
 from contextmode.memory.recall.indexer import count_unindexed
 from contextmode.memory.sessions import log, records
 from contextmode.memory.sessions.records import SessionFilter, SessionInfo, SessionKey
@@ -173,13 +173,20 @@ class Engine:
         *,
         user: str | None = None,
         collection: str | None = None,
+        memory: bool = True,
         filter: Mapping[str, Any] | None = None,
         limit: int = 10,
         at: datetime | str | None = None,
     ) -> list[Hit]:
         """The best matches, however poor: only prompts judge relevance."""
         asked = SearchRequest.of(
-            query=query, user=user, collection=collection, filter=filter, limit=limit, at=at
+            query=query,
+            user=user,
+            collection=collection,
+            memory=memory,
+            filter=filter,
+            limit=limit,
+            at=at,
         )
         return search(self._store, self.settings.tenant, asked)
 
@@ -230,6 +237,10 @@ class Engine:
     ) -> list[Conflict]:
         """Disagreements about facts that no resolution has settled."""
         return self.facts.conflicts(user=user, subject=subject, key=key, limit=limit)
+
+    def fields(self) -> dict[str, FieldSpec]:
+        """The built-in and declared fields of facts."""
+        return dict(self._store.fields.items())
 
     def sources(self) -> list[SourceInfo]:
         """The most credible first, each with what resolutions have shown of it."""

@@ -18,15 +18,17 @@ class SearchRequest(Checked):
     query: Text
     user: Id | None = None
     collection: Id | None = None
+    memory: bool = True  # off, `user` only adds that user's private documents
     filter: Filter | None = None
     limit: PageSize = 10
     at: Time | None = None
 
 
 def search(store: Store, tenant: str, asked: SearchRequest) -> list[Hit]:
-    names = [asked.collection or DEFAULT_COLLECTION] if asked.collection or not asked.user else []
+    owner = asked.user if asked.memory else None
+    names = [asked.collection or DEFAULT_COLLECTION] if asked.collection or not owner else []
     with store.database.reading() as connection:
-        memory = find_scope(connection, tenant, "user", asked.user) if asked.user else None
+        memory = find_scope(connection, tenant, "user", owner) if owner else None
         collections = (
             visible_scopes(connection, tenant, names, asked.user).collections if names else []
         )

@@ -11,6 +11,7 @@ from contextmode.facts import Profile
 from contextmode.memory.facts.claims import Fact
 from contextmode.memory.facts.credibility import SourceInfo
 from contextmode.memory.facts.requests import NewClaim, Pinning, Resolution, Retraction, Sync
+from contextmode.memory.language.fields import FieldSpec
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,12 @@ def conflicts(
     return Conflicts(engine.conflicts(user=user, subject=subject, key=key, limit=limit))
 
 
+@get("/fields", sync_to_thread=False)
+def fields(engine: Engine) -> dict[str, FieldSpec]:
+    """The built-in and declared fields, by key."""
+    return engine.fields()
+
+
 @get("/sources", sync_to_thread=True)
 def sources(engine: Engine) -> Sources:
     """Each source's rank, and its reliability as learned from resolutions."""
@@ -121,6 +128,7 @@ _HANDLERS = [
     sync,
     profile,
     conflicts,
+    fields,
     sources,
 ]
 routes = [Router("/v1", route_handlers=_HANDLERS, tags=["facts"])]

@@ -32,6 +32,7 @@ class Client(Remote):
     ask = like(Engine.ask, "POST", "/v1/ask")
     conflicts = like(Engine.conflicts, "GET", "/v1/conflicts", "conflicts")
     sources = like(Engine.sources, "GET", "/v1/sources", "sources")
+    fields = like(Engine.fields, "GET", "/v1/fields")
     audit = like(Engine.audit, "GET", "/v1/audit", "summaries")
     plan = like(Engine.plan, "POST", "/v1/plan")
     health = like(Engine.health, "GET", "/healthz")

@@ -11,12 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import charset_normalizer
-
 from contextmode.errors import InvalidInputError, LimitError
 from contextmode.importing.fields import names_a_message
-from contextmode.retrieval.files.formats import _ENCODINGS, _RANKS
-from contextmode.retrieval.files.records import _DELIMITERS, _EXCEL_HINT, _regularity, _rows
+from contextmode.retrieval.files.formats import decode, plain_lines
+from contextmode.retrieval.files.records import csv_rows, sniffed
 
 MAX_BYTES = 500_000_000
 
@@ -64,20 +62,15 @@ def _check_size(size: int) -> None:
 
 
 def _decode(data: bytes) -> str:
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5)
-    match = min(matches, key=lambda match: _RANKS.get(match.encoding, 0), default=None)
-    if match is None:
-        raise InvalidInputError("is not text, or is in an unknown encoding; save it as UTF-8")
-    return re.sub(r"\r*\n|\r", "\n", str(match).lstrip("\ufeff").rstrip("\x1a"))
+    return plain_lines(decode(data)).rstrip("\x1a")
 
 
 def csv_records(text: str) -> Iterator[Record]:
-    text = _EXCEL_HINT.sub("", text)
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _regularity(text, delimiter))
+    text, delimiter = sniffed(text)
     # The rows of documents have their lines and faults, but lose the line breaks within a cell.
     verbatim = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     header: list[str] = []
-    for row, cells in zip(_rows(text, delimiter), verbatim, strict=False):
+    for row, cells in zip(csv_rows(text, delimiter), verbatim, strict=False):
         place = f"line {row.lines and row.lines[0]}"
         if not header:
             header = list(row.cells) if names_a_message(row.cells) else []
