@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from contextmode.memory.recall.entries import Scope, outdate_caches, remove_entries
 from contextmode.memory.sessions.records import SessionState
@@ -11,7 +11,6 @@ from contextmode.memory.storage.tables import claims, entries, events, sessions,
 from contextmode.memory.summaries.records import discard_summaries
 
 _RECENT_SESSIONS = 200
-_CANDIDATE_SESSIONS = 8
 # Clients put a summary or examples of their own ahead of the history.
 _PREAMBLE_MESSAGES = 3
 _EXTRA_STORED = 500
@@ -31,15 +30,33 @@ class Overlap(NamedTuple):
     abandon_from: int | None = None  # the position from which the client has taken another path
 
 
+_LATEST_MARKS = (
+    select(*(events.c[name] for name in Mark._fields))
+    .where(events.c.session_id == bindparam("session"), ~events.c.abandoned)
+    .where(events.c.type != "system_event", events.c.type != "retrieved_doc")
+    .order_by(events.c.position.desc())
+    .limit(bindparam("limit"))
+)
+_RECENT = (
+    select(sessions.c.id)
+    .where(sessions.c.scope_id == bindparam("scope"))
+    .order_by(sessions.c.id.desc())
+    .limit(_RECENT_SESSIONS)
+)
+_HOLDS_ONE = select(events.c.id).where(
+    events.c.session_id == sessions.c.id,
+    events.c.fingerprint.in_(bindparam("prints", expanding=True)),
+)
+_CANDIDATES = (
+    select(sessions.c.id, sessions.c.name)
+    .where(sessions.c.id.in_(_RECENT), _HOLDS_ONE.exists())
+    .order_by(sessions.c.active_at.desc())
+)
+
+
 def marks_of(connection: Connection, session_id: int, sent: int) -> list[Mark]:
-    latest = (
-        select(*(events.c[name] for name in Mark._fields))
-        .where(events.c.session_id == session_id, ~events.c.abandoned)
-        .where(events.c.type.not_in(["system_event", "retrieved_doc"]))
-        .order_by(events.c.position.desc())
-        .limit(sent + _EXTRA_STORED)
-    )
-    return [Mark._make(row) for row in reversed(connection.execute(latest).all())]
+    rows = connection.execute(_LATEST_MARKS, {"session": session_id, "limit": sent + _EXTRA_STORED})
+    return [Mark._make(row) for row in reversed(rows.all())]
 
 
 def overlap_of_history(stored: Sequence[Mark], sent: Sequence[str]) -> Overlap:
@@ -83,22 +100,11 @@ def recognise(
     connection: Connection, scope: Scope, sent: Sequence[str], replies: Sequence[str]
 ) -> str | None:
     """The user's session that this history continues, branches from, or tries again."""
-    own = select(sessions.c.id).where(sessions.c.scope_id == scope.id)
-    candidates = (
-        select(sessions.c.id, sessions.c.name)
-        .where(sessions.c.id.in_(own.order_by(sessions.c.id.desc()).limit(_RECENT_SESSIONS)))
-        .where(
-            select(events.c.id)
-            .where(
-                events.c.session_id == sessions.c.id,
-                events.c.fingerprint.in_([*replies[-2:], sent[-1]]),
-            )
-            .exists()
-        )
-        .order_by(sessions.c.active_at.desc())
-    )
+    # By what the user said, which tells conversations apart better than a bot's stock replies.
+    asked = [its for its in sent if its not in replies]
+    wanted = {"scope": scope.id, "prints": asked[: _PREAMBLE_MESSAGES + 1]}
     best: tuple[tuple[int, bool], str | None] = ((0, False), None)
-    for session_id, name in connection.execute(candidates.limit(_CANDIDATE_SESSIONS)).all():
+    for session_id, name in connection.execute(_CANDIDATES, wanted).all():
         stored = marks_of(connection, session_id, len(sent))
         if (
             not replies
@@ -112,6 +118,8 @@ def recognise(
         fit = (overlap.stored, overlap.abandon_from is None)
         if shared and not set(replies).isdisjoint(sent[: overlap.stored]) and fit > best[0]:
             best = (fit, name)
+            if overlap.abandon_from is None and replies[-1] not in sent[overlap.stored :]:
+                break  # it holds all that was answered, and nothing else
     return best[1]
 
 

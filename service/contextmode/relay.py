@@ -188,7 +188,7 @@ def _with_memory(messages: list[Message], memory: list[Message], policy: Policy)
     if users := [place for place, message in enumerate(sent) if message.get("role") == "user"]:
         if memory:
             place = users[-1 if policy.layout == "cached" else 0]
-            sent[place] = with_text(sent[place], f"{memory[0]['content']}\n\n", "")
+            sent[place] = with_text(sent[place], memory[0]["content"], "")
         if policy.reminder:
             sent[users[-1]] = with_text(sent[users[-1]], "", f"\n\n{policy.reminder}")
     if policy.system and sent[0].get("role") in SYSTEM_ROLES:

@@ -10,7 +10,7 @@ from contextmode.assembly.material import ContextRequest, InHand, gather
 from contextmode.assembly.render import Rendered, as_text, render
 from contextmode.context import Context, Item
 from contextmode.errors import BudgetError
-from contextmode.memory.sessions.messages import REPLY_TOKENS
+from contextmode.memory.sessions.messages import REPLY_TOKENS, framing_tokens
 from contextmode.memory.sessions.records import SessionState
 from contextmode.memory.store import Store
 from contextmode.policy import Policy
@@ -27,7 +27,9 @@ def build_context(
 ) -> Context:
     material = gather(store, policy, counter, request, state, hand or InHand())
     for history in material.histories:
-        rendered, omitted = _within_budget(material.brief, partial(material.sources, history))
+        rendered, omitted = _within_budget(
+            material.brief, partial(material.sources, history), material.memory_only
+        )
         if not any(item.slot == "recent" and "budget" in item.reason for item in omitted):
             break
     _check_required(material.brief, request, rendered, material.histories[-1])
@@ -44,10 +46,11 @@ def build_context(
 
 
 def _within_budget(
-    brief: Brief, sources: Callable[[], Iterator[Source]]
+    brief: Brief, sources: Callable[[], Iterator[Source]], needs_carrier: bool
 ) -> tuple[Rendered, list[Item]]:
     """Counts of parts do not add up exactly, so fit again with less until the whole is within."""
     room, shares = brief.budget - REPLY_TOKENS, brief.policy.shares(brief.budget)
+    room -= needs_carrier * framing_tokens({"role": "user"}, brief.counter)
     squeeze = 0
     while True:
         taken, omitted = fit(list(sources()), room, shares)

@@ -112,9 +112,8 @@ def _attach(
     opening = "".join([text for text, _ in head])
     from_user = [each for each in written if each.message["role"] == "user"]
     if not from_user:
-        written.insert(0, _Written({"role": "user", "content": (opening + tail).strip()}, None))
-        return
-    carrier = from_user[which]
+        written.insert(0, _Written({"role": "user", "content": ""}, None))
+    carrier = (from_user or written[:1])[which]
     content, carrier.tokens = carrier.message["content"], None
     if isinstance(content, str):
         framing = message_tokens(carrier.message | {"content": None}, counter)

@@ -22,7 +22,9 @@ from contextmode.errors import ConflictError, InvalidInputError
 from contextmode.integrations.langchain.transcript import parted, restored, unrecorded
 
 if TYPE_CHECKING:
-    from contextmode import Engine, Policy, Session
+    from contextmode.engine import Engine
+    from contextmode.policy import Policy
+    from contextmode.session import Session
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]

@@ -17,7 +17,7 @@ from langchain_core.messages import (
 )
 
 if TYPE_CHECKING:
-    from contextmode import Event
+    from contextmode.memory.sessions.events import Event
 
 Message = dict[str, Any]
 
