@@ -77,6 +77,12 @@ def test_the_export_agrees_with_the_original(library, encoder):
         assert ours[0] @ original > 0.98
 
 
+def test_sentence_transformers_serves_on_a_named_device(tmp_path):
+    with Engine.open(tmp_path, device="cpu:0") as engine:
+        say(engine.session("first", user="ana"), *SMALL_TALK)
+        assert "similarity 1.00" in similarity_to_itself(engine)
+
+
 def test_serving_does_not_import_torch(tmp_path):
     program = f"""
 import sys

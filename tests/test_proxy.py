@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
@@ -91,6 +92,7 @@ def test_a_bot_gains_memory_and_its_request_is_otherwise_untouched(send, upstrea
     assert "Bearer for-upstream" in upstream.headers[-1]
     assert "the-clients-own" not in upstream.headers[-1]
     assert [model.id for model in proxied[1].models.list()] == ["small"]
+    assert proxied[1].models.retrieve("org/small").object == "list"
 
 
 @pytest.mark.parametrize("header", [True, False])
@@ -126,6 +128,72 @@ def test_a_client_that_sends_only_its_last_turns_loses_none(send, upstream, memo
     send("Fine", "Reply 2", "What is my locker number?")
     assert len(stored(memory, user)[0]) == 6
     assert "5821" in contents(upstream)[1]
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize(
+    "as_sent",
+    [
+        lambda history, new: [*history[:2], *history[2:][-2:], new],
+        lambda history, new: [*history, f"Docs: none. {new}"],
+        lambda history, new: [*(text.replace("Reply 1", "Rep") for text in history), new],
+    ],
+    ids=["first and last turns", "decorated question", "broken reply kept"],
+)
+def test_clients_that_reshape_their_history_lose_and_repeat_nothing(
+    send, memory, user, header, as_sent
+):
+    history = []
+    for number in range(1, 6):
+        send(*as_sent(history, f"Question {number}"), session=user if header else None)
+        history += [f"Question {number}", f"Reply {number}"]
+    (contents,) = stored(memory, user)
+    assert [text.removeprefix("Docs: none. ")[:3] for text in contents] == ["Que", "Rep"] * 5
+
+
+@pytest.mark.parametrize(
+    "prefix", [[{"role": "assistant", "content": "Welcome"}], ["Example", "Answer"]]
+)
+def test_a_greeting_or_examples_in_common_do_not_join_conversations(send, memory, user, prefix):
+    for text in ("I live in Leeds.", "Where do I live?"):
+        send(*prefix, {"role": "user", "content": text})
+    assert [each[-2] for each in stored(memory, user)] == ["I live in Leeds.", "Where do I live?"]
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_retry_of_what_was_answered_stores_it_once(proxied, upstream, memory, user, header):
+    messages = [{"role": "user", "content": "Go"}]
+    for attempt in "012":
+        headers = {"x-stainless-retry-count": attempt} | ({"X-Session-Id": user} if header else {})
+        proxied[1].chat.completions.create(
+            model="small", messages=messages, user=user, extra_headers=headers
+        )
+    assert stored(memory, user) == [["Go", "Reply 3"]]
+
+
+def test_parallel_requests_on_a_session_keep_their_replies(send, upstream, memory, user):
+    all_arrived = threading.Barrier(4, timeout=30)
+    upstream.reply = lambda _: f"Reply {all_arrived.wait()}"
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: send(f"Question {number}", session=user), range(4)))
+    assert len(stored(memory, user)[0]) == 8
+
+
+def test_with_a_window_the_history_sent_is_the_truth_and_the_input_is_not_cut(send, upstream, user):
+    history = [*chatter(30), "My secret is 5821.", "Noted.", "Fine", "Good."]
+    send(*history, "Well?", session=user, policy="small")
+    call = {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [tool_call("c") | {"signature": "s"}],
+        "own": [1],
+    }
+    result = {"role": "tool", "content": "7", "tool_call_id": "c"}
+    send(*history[:-2], "Reworded", "Good.", "Well?", call, result, session=user, max_tokens=-1)
+    assert upstream.requests[-1]["messages"][-2:] == [call, result]
+    assert contents(upstream)[-5:-2] == ["Reworded", "Good.", "Well?"]
+    with pytest.raises(openai.BadRequestError, match="input"):
+        send("word " * 1000, policy="small")
 
 
 def test_conversations_that_open_alike_stay_apart(send, memory, user):
@@ -229,7 +297,14 @@ def test_injected_memory_that_is_repeated_is_not_extracted_again(send, upstream,
 
 
 @pytest.mark.parametrize(
-    "messages", [None, ["text"], [{"content": "x"}], [{"role": "robot", "content": "x"}]]
+    "messages",
+    [
+        None,
+        ["text"],
+        [{"content": "x"}],
+        [{"role": "system", "content": ["x"]}],
+        [{"role": "robot", "content": "x"}],
+    ],
 )
 def test_a_bad_request_is_refused_in_openais_shape(send, messages):
     with pytest.raises(openai.BadRequestError) as caught:

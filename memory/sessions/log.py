@@ -48,36 +48,36 @@ def kind_of(event_type: EventType) -> str:
     return "turn" if event_type in ("user_input", "assistant_output") else event_type
 
 
-def prepare(new: NewEvent, session: str, counter: TokenCounter) -> Prepared:
-    at = new.at or datetime.now(UTC)
-    tokens = body_tokens(sendable(new.message), counter)
-    shared: dict[str, Any] = {
+def event_row(new: NewEvent, counter: TokenCounter) -> dict[str, Any]:
+    return {
         "key": new.id or uuid.uuid4().hex[:16],
-        "source": new.source_or_default,
-        "pinned": new.pinned,
-    }
-    event = shared | {
         "type": new.event_type,
-        "at": at,
+        "at": new.at or datetime.now(UTC),
+        "source": new.source_or_default,
         "priority": round(new.priority_or_default),
-        "tokens": tokens,
+        "pinned": new.pinned,
+        "tokens": body_tokens(sendable(new.message), counter),
         "tokenizer": counter.name,
         "details": new.kept_metadata,
         "message": new.message,
         "fingerprint": fingerprint(new.message),
         "abandoned": False,
     }
-    text_tokens = tokens if new.text == new.content else counter.count(new.text)
+
+
+def prepare(new: NewEvent, session: str, counter: TokenCounter) -> Prepared:
+    event = event_row(new, counter)
+    text_tokens = event["tokens"] if new.text == new.content else counter.count(new.text)
     run = run_row(new, text_tokens, counter) if new.event_type == "tool_result" else None
     # Wherever it is recalled or summarised, a failed run must not read as a success.
     reason = run and run["reason"]
     failure = f"{FAILED}{'' if new.text.startswith(reason) else ': ' + reason}] " if reason else ""
     entry = Entry(
-        **shared,
+        **{name: event[name] for name in ("key", "source", "pinned")},
         kind=kind_of(new.event_type),
         text=failure + new.text,
         tokens=text_tokens + counter.count(failure) if failure else text_tokens,
-        at=at.timestamp(),
+        at=event["at"].timestamp(),
         session=session,
         role=new.role,
         speaker=run["tool"] if run else new.name,

@@ -15,6 +15,7 @@ Message = dict[str, Any]
 MESSAGE_TOKENS = 3
 NAME_TOKENS = 1
 REPLY_TOKENS = 3
+TOOLS_FRAMING_TOKENS = 16  # providers wrap tool definitions in a few words of their own
 # What providers charge for media is not knowable here. This is OpenAI's price of a 1024 px square
 # image; sound and files are charged by size where that is more.
 MEDIA_TOKENS = 765
@@ -22,6 +23,7 @@ LOW_DETAIL_IMAGE_TOKENS = 85
 MEDIA_CHARS_PER_TOKEN = 500
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
+_FRAMING_FIELDS = {"role", "content", "name", "tool_call_id"}
 _MEDIA_TYPES = ("image_url", "input_audio", "file")
 _UNFIT_FOR_A_NAME = re.compile(r"[\s<|\\/>]")
 _MAX_NAME_CHARS = 64
@@ -143,12 +145,9 @@ def body_tokens(message: Message, counter: TokenCounter) -> int:
         tokens = sum(_part_tokens(part, counter) + 1 for part in content)
     else:
         tokens = count(content) if content else 0
-    if len(message) > 2:
-        tokens += sum(
-            count(message[key]) for key in ("refusal", *REASONING_FIELDS) if key in message
-        )
-        if "tool_calls" in message:
-            tokens += json_tokens(message["tool_calls"], counter)
+    for key in message.keys() - _FRAMING_FIELDS:  # calls, reasoning, and a provider's own fields
+        if value := message[key]:
+            tokens += count(value) if isinstance(value, str) else json_tokens(value, counter)
     return tokens
 
 
@@ -163,6 +162,17 @@ def framing_tokens(message: Message, counter: TokenCounter) -> int:
 
 def message_tokens(message: Message, counter: TokenCounter) -> int:
     return framing_tokens(message, counter) + body_tokens(message, counter)
+
+
+def tools_tokens(tools: list[Any] | None, counter: TokenCounter) -> int:
+    return json_tokens(tools, counter) + TOOLS_FRAMING_TOKENS if tools else 0
+
+
+def request_tokens(messages: list[Message], tools: list[Any] | None, counter: TokenCounter) -> int:
+    """Of a request as a client wrote it, with whatever fields it left out or set to null."""
+    given = ({key: value for key, value in m.items() if value is not None} for m in messages)
+    each = (message_tokens(sendable({"content": None} | message), counter) for message in given)
+    return REPLY_TOKENS + tools_tokens(tools, counter) + sum(each)
 
 
 def json_tokens(value: object, counter: TokenCounter) -> int:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
@@ -33,6 +33,7 @@ class SessionState(NamedTuple):
     read_by_model: int
     task: str | None
     has_runs: bool
+    resends: bool
     active_at: float
     ended_at: datetime | None
     summary: str | None
@@ -106,8 +107,12 @@ def without_memory(state: SessionState | None, key: SessionKey) -> SessionState:
     nothing = Scope(0, key.tenant, 0, 0, 0, 0, large=False, claims=0)
     if state is not None:
         return state._replace(scope=nothing, user=state.user or key.user)
-    return SessionState(
-        0, key.name, key.user, None, None, 0, 0, 0, 0, 0, 0, None, False, 0, None, None, nothing
+    counts = dict.fromkeys(
+        ("id", "length", "topic", "numbered", "summarised", "extracted", "read_by_model"), 0
+    )
+    blank: dict[str, Any] = dict.fromkeys(SessionState._fields) | counts
+    return SessionState(**blank)._replace(
+        name=key.name, user=key.user, policy=key.policy, scope=nothing
     )
 
 

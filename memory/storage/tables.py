@@ -93,6 +93,7 @@ class SessionRow(_TenantRow, table=True):
     read_by_model: int = 0
     task: str | None = None  # of the newest tool run that named one
     has_runs: bool = False
+    resends: bool = False  # its client sends the proxy its history, and not only what is new
     active_at: float  # when the last event arrived, whatever time it gave
     created_at: datetime
     ended_at: datetime | None = None

@@ -35,7 +35,7 @@ from contextmode.memory.validation import (
 from contextmode.planning import Plan, PlanRequest, make_plan
 from contextmode.policies import Policies
 from contextmode.policy import Policy, PolicyOrName
-from contextmode.relay import Relay
+from contextmode.relay.relay import Relay
 from contextmode.retrieval.tokens import counter_for
 from contextmode.searching import SearchRequest, search
 from contextmode.session import Session

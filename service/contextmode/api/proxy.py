@@ -19,7 +19,8 @@ from contextmode.api.replies import StreamedReply, whole_reply
 from contextmode.engine import Engine
 from contextmode.errors import ContextModeError, InvalidInputError, ModelError, UnavailableError
 from contextmode.memory.sessions.messages import Message
-from contextmode.relay import ChatRequest, Exchange
+from contextmode.relay.relay import Exchange
+from contextmode.relay.request import ChatRequest
 from contextmode.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -74,7 +75,10 @@ async def chat_completions(
     body = await request.json()
     if not isinstance(body, dict):
         raise InvalidInputError("body: a JSON object is required")
-    named = {name: request.headers.get(f"x-{name}") for name in ("user-id", "session-id", "policy")}
+    named = {
+        name: request.headers.get(f"x-{name}")
+        for name in ("user-id", "session-id", "policy", "stainless-retry-count")
+    }
     exchange = await anyio.to_thread.run_sync(_prepare, engine, body, named)
     answer = await upstream.open(
         request, "/chat/completions", body | {"messages": exchange.messages}
@@ -99,15 +103,35 @@ async def models(request: AnyRequest, upstream: Upstream) -> Response[Any]:
     return await _passed_whole(answer, _headers_of(answer))
 
 
+@get("/models/{name:path}", opt={ANY_QUERY: True})
+async def model(request: AnyRequest, upstream: Upstream, name: str) -> Response[Any]:
+    """One of the upstream's models."""
+    if not (id := path_id(name.lstrip("/"))).strip("."):  # or it would lead to another route
+        raise InvalidInputError("model: is not a name")
+    answer = await upstream.open(request, f"/models/{quote(id, safe='')}")
+    return await _passed_whole(answer, _headers_of(answer))
+
+
+@post("/embeddings", status_code=200, opt={ANY_QUERY: True})
+async def embeddings(request: AnyRequest, upstream: Upstream) -> Response[Any]:
+    """The upstream's embeddings, for a bot that uses one client for both."""
+    answer = await upstream.open(request, "/embeddings", await request.json())
+    return await _passed_whole(answer, _headers_of(answer))
+
+
 def _prepare(engine: Engine, body: dict[str, Any], headers: dict[str, str | None]) -> Exchange:
     named = {name: value and path_id(value.encode("latin-1")) for name, value in headers.items()}
+    output, user = body.get("max_completion_tokens") or body.get("max_tokens"), body.get("user")
     asked = ChatRequest.of(
         messages=body.get("messages"),
         tools=body.get("tools"),
-        output_tokens=body.get("max_completion_tokens") or body.get("max_tokens"),
-        user=named["user-id"] or body.get("user") or None,
+        output_tokens=output
+        if isinstance(output, int) and output > 0
+        else None,  # -1 is "no limit"
+        user=named["user-id"] or (str(user) if isinstance(user, int) else user) or None,
         session=named["session-id"] or None,
         policy=named["policy"] or None,
+        is_retry=named["stainless-retry-count"] not in (None, "0"),
     )
     return engine.relay.prepare(asked)
 
@@ -173,7 +197,7 @@ def _respond(_: AnyRequest, error: Exception) -> Response[Any]:
 
 router = Router(
     "/v1",
-    route_handlers=[chat_completions, models],
+    route_handlers=[chat_completions, models, model, embeddings],
     exception_handlers={Exception: _respond},
     tags=["proxy"],
 )

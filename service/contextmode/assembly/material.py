@@ -191,7 +191,7 @@ def _wanted(brief: Brief, view: View, history: History, now: datetime, in_hand: 
         tokens=brief.budget,
         session=brief.session,
         in_view_from=history.start,
-        reported=[held.event.position for each in rounds for held in each.data],
+        reported=[held.event.position for each in rounds for held in each.data if not in_hand],
         reported_from=opener.event.position if opener else 1,
         answered_at=max(answers, default=0),
         in_hand=in_hand,

@@ -150,6 +150,7 @@ def upgrade() -> None:
         sa.Column("read_by_model", sa.Integer(), nullable=False),
         sa.Column("task", sa.String(), nullable=True),
         sa.Column("has_runs", sa.Boolean(), nullable=False),
+        sa.Column("resends", sa.Boolean(), nullable=False),
         sa.Column("active_at", sa.Float(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),

@@ -10,14 +10,11 @@ from contextmode.context import Item
 from contextmode.memory.sessions.messages import (
     content_text,
     framing_tokens,
-    json_tokens,
     message_tokens,
+    tools_tokens,
 )
 from contextmode.memory.sessions.window import HeldEvent
 from contextmode.policy import Slot
-
-# Providers wrap tool definitions in a few words of their own.
-_TOOLS_FRAMING_TOKENS = 16
 
 
 def instructions(brief: Brief, stored: list[HeldEvent]) -> Iterator[Candidate]:
@@ -45,7 +42,7 @@ def instructions(brief: Brief, stored: list[HeldEvent]) -> Iterator[Candidate]:
 def current(brief: Brief, asked: Asked, tools: list[Any] | None) -> Iterator[Candidate]:
     message, stored = asked.message, asked.stored
     if tools:
-        tokens = json_tokens(tools, brief.counter) + _TOOLS_FRAMING_TOKENS
+        tokens = tools_tokens(tools, brief.counter)
         yield _required(
             "system", "tools", f"{len(tools)} tool definitions", tokens, None, "request"
         )

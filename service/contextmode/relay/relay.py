@@ -1,0 +1,124 @@
+"""Record what is new in a request, and then its reply."""
+
+import uuid
+from dataclasses import dataclass
+
+from contextmode.errors import ConflictError
+from contextmode.memory.recall.entries import find_scope
+from contextmode.memory.recall.entry_index import ScopeMovedError
+from contextmode.memory.sessions import alignment, branches, log, records
+from contextmode.memory.sessions.alignment import Alignment, Mark
+from contextmode.memory.sessions.events import Batch, NewEvent
+from contextmode.memory.sessions.messages import Message
+from contextmode.memory.sessions.records import SessionKey, SessionState
+from contextmode.memory.store import Store
+from contextmode.policies import Policies
+from contextmode.relay.prompts import Conversation, upstream_messages
+from contextmode.relay.request import ChatRequest, storable
+from contextmode.retrieval.terms import words_of
+
+_BRIEF_WORDS = 2  # "yes" or "好的" may well be said twice; a longer opening is being asked again
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    messages: list[Message]  # to send upstream
+    session: str | None = None
+    question: int = 0  # the position of the last message sent
+    reply_id: str = ""
+
+
+class Relay:
+    def __init__(self, store: Store, policies: Policies, tenant: str) -> None:
+        self._store = store
+        self._policies = policies
+        self._tenant = tenant
+
+    def prepare(self, request: ChatRequest) -> Exchange:
+        _ = request.instructions  # a fault in them is refused before anything is stored
+        if not request.said:
+            return Exchange(request.messages)
+        policy = None if request.policy is None else self._policies.to_stored(request.policy)
+        key = SessionKey(self._tenant, request.session or "", request.user, policy)
+        if request.user is None and request.session is None:
+            positions = list(range(1, len(request.said) + 1))
+            return Exchange(self._messages(request, records.without_memory(None, key), positions))
+        key = key._replace(name=key.name or self._recognise(request) or uuid.uuid4().hex)
+        state, positions, whole = self._record(key, request)
+        try:
+            messages = self._messages(request, state, positions if whole else None)
+        except ScopeMovedError:
+            raise ConflictError(f"user: session {key.name!r} was just given to a user") from None
+        return Exchange(messages, key.name, positions[-1], f"{branches.REPLY_ID}{state.length}")
+
+    def record_reply(self, exchange: Exchange, reply: Message) -> None:
+        if exchange.session is None or not (message := storable(reply | {"role": "assistant"})):
+            return
+        counter = self._policies.counter(self._policies.resolve("default"))
+        prepared = log.prepare(
+            NewEvent.of(**message, id=exchange.reply_id), exchange.session, counter
+        )
+        with self._store.database.writing() as connection:
+            state = records.get_session(connection, SessionKey(self._tenant, exchange.session))
+            if branches.awaits_reply(connection, state, exchange.question, exchange.reply_id):
+                log.append(connection, state, [prepared])
+        self._store.workers.wake()
+
+    def _messages(
+        self, request: ChatRequest, state: SessionState, positions: list[int] | None
+    ) -> list[Message]:
+        policy = self._policies.of(state)
+        conversation = Conversation(
+            request, state, positions, policy, self._policies.counter(policy)
+        )
+        return upstream_messages(self._store, conversation)
+
+    def _recognise(self, request: ChatRequest) -> str | None:
+        with self._store.database.reading() as connection:
+            scope = find_scope(connection, self._tenant, "user", request.user or "")
+            return (
+                branches.recognise(connection, scope, request.marks, request.is_retry)
+                if scope
+                else None
+            )
+
+    def _record(
+        self, key: SessionKey, request: ChatRequest
+    ) -> tuple[SessionState, list[int], bool]:
+        """The session afterwards, the sent messages' positions, and if they are its history."""
+        with self._store.database.writing() as connection:
+            state = records.open_session(connection, key)
+            if state.user != key.user:
+                raise ConflictError(
+                    f"user: session {key.name!r} belongs to a user, who must be named"
+                )
+            stored = branches.marks_of(connection, state.id, len(request.marks))
+            (known, kept, _), whole = _align(state, stored, request)
+            if kept < len(stored):
+                branches.abandon(connection, state, stored[kept].position)
+            if not state.resends and any(mark.is_reply for mark in request.marks):
+                branches.note_resending(connection, state)
+            counter = self._policies.counter(self._policies.of(state))
+            new = Batch.of(events=map(storable, request.said[known:])).events
+            added = log.append(
+                connection, state, [log.prepare(event, key.name, counter) for event in new]
+            )
+            state = records.get_session(connection, key)
+        if kept < len(stored):
+            self._store.windows.drop(state.id)
+        self._store.workers.wake()
+        path = [mark.position for mark in stored[:kept]] + [event.position for event in added]
+        count = len(request.marks)
+        return state, path[-count:] if len(path) >= count else list(range(1, count + 1)), whole
+
+
+def _align(state: SessionState, stored: list[Mark], request: ChatRequest) -> tuple[Alignment, bool]:
+    """And whether the request is the client's history, rather than only what is new."""
+    sent = request.marks
+    if any(mark.is_reply for mark in sent) or request.session is None:
+        return alignment.align_history(stored, sent), True
+    only_round = alignment.repeats_request(stored, sent)
+    brief = len(words_of(str(request.said[-1].get("content"))[:100])) <= _BRIEF_WORDS
+    if not stored or state.resends or (only_round and not brief):
+        return alignment.align_opening(stored, sent), True
+    return alignment.align_news(stored, sent, request.is_retry), False
