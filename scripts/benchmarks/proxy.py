@@ -1,4 +1,7 @@
-"""What the proxy adds before the first byte, against the library's own calls."""
+"""What the proxy adds before the first byte, against the library's own calls.
+
+Both sides settle between exchanges, as they would while a person reads and types.
+"""
 
 import json
 import tempfile
@@ -55,8 +58,8 @@ def run():
         served = stack.enter_context(data.serving(folder, CONTEXTMODE_UPSTREAM_URL=url))
         http = stack.enter_context(httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits()))
         stack.callback(_Upstream.released.set)
-        direct = p50(list(_first_bytes(http, url, "nobody", questions)))
-        alone = p50(list(_first_bytes(http, f"{served}/v1", "alone", questions))) - direct
+        direct = p50(list(_first_bytes(http, served, url, "nobody", questions)))
+        alone = p50(list(_first_bytes(http, served, f"{served}/v1", "alone", questions))) - direct
         # Its own client, whose pool of 200 connections must not slow the one that is timed.
         crowd = stack.enter_context(
             httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits())
@@ -69,7 +72,9 @@ def run():
             }
             stack.enter_context(crowd.stream("POST", f"{served}/v1/chat/completions", json=body))
         http.post(f"{served}/v1/settle")
-        crowded = p50(list(_first_bytes(http, f"{served}/v1", "crowded", questions))) - direct
+        crowded = (
+            p50(list(_first_bytes(http, served, f"{served}/v1", "crowded", questions))) - direct
+        )
         _Upstream.released.set()
     upstream.shutdown()
     header("Measure", "p50 (ms)", "Ratio")
@@ -87,9 +92,10 @@ def _library(engine, questions):
             lambda text, c=chat: (c.add("user", text), c.context(max_tokens=3000)), [question]
         )
         chat.add("assistant", "I see.")
+        engine.settle()
 
 
-def _first_bytes(http, base, user, questions):
+def _first_bytes(http, served, base, user, questions):
     messages = []
     for number, question in enumerate(questions):
         messages = [*(messages if number % ROUNDS else []), {"role": "user", "content": question}]
@@ -101,3 +107,4 @@ def _first_bytes(http, base, user, questions):
             yield 1000 * (time.perf_counter() - start)
             list(chunks)
         messages.append({"role": "assistant", "content": "I see."})
+        http.post(f"{served}/v1/settle")
