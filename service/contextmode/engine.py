@@ -8,9 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from contextmode.assembly.material import ContextRequest
-from contextmode.assembly.prompt import build_context
-from contextmode.context import Conflict, Hit, Item
+from contextmode.answering import Answer, AskRequest, answer
+from contextmode.context import Conflict, Hit
 from contextmode.documents import Documents
 from contextmode.facts import Facts, Profile
 from contextmode.group import Group
@@ -24,12 +23,8 @@ from contextmode.memory.store import Store, StoreOptions
 from contextmode.memory.summaries.audit import AuditedSummary, audit
 from contextmode.memory.validation import (
     Checked,
-    Count,
-    Filter,
     Id,
-    LongId,
     PageSize,
-    Text,
     checked_path,
 )
 from contextmode.planning import Plan, PlanRequest, make_plan
@@ -40,11 +35,6 @@ from contextmode.retrieval.tokens import counter_for
 from contextmode.searching import SearchRequest, search
 from contextmode.session import Session
 from contextmode.settings import Settings, load_settings
-
-_ANSWERING = (
-    "Answer the question from the numbered sources alone, in its own language, and cite them as "
-    "[1]. If they do not hold the answer, say so."
-)
 
 
 class _SessionRequest(Checked):
@@ -57,21 +47,6 @@ class _SessionRequest(Checked):
 class _AuditRequest(Checked):
     session: Id | None
     limit: PageSize
-
-
-class AskRequest(Checked):
-    question: Text
-    user: Id | None = None
-    collection: Id | None = None
-    filter: Filter | None = None
-    focus: LongId | None = None
-    max_tokens: Count | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    text: str | None  # None without a language model, or if nothing relevant was found
-    sources: list[Item]  # each with the number by which the text cites it
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,19 +184,7 @@ class Engine:
             focus=focus,
             max_tokens=max_tokens,
         )
-        policy = self._policies.resolve("default")
-        collections = (asked.collection,) if asked.collection else policy.collections
-        policy = policy.model_copy(update={"system": _ANSWERING, "collections": collections})
-        request = ContextRequest.of(
-            input=asked.question,
-            filter=asked.filter,
-            focus=asked.focus,
-            max_tokens=asked.max_tokens,
-        )
-        state = records.without_memory(None, SessionKey(self.settings.tenant, "", asked.user))
-        context = build_context(self._store, policy, self._policies.counter(policy), request, state)
-        sources, model = [item for item in context.items if item.citation], self._store.model
-        return Answer(model.complete(context.messages) if model and sources else None, sources)
+        return answer(self._store, self._policies, self.settings.tenant, asked)
 
     def profile(self, user: str, *, at: datetime | str | None = None) -> Profile:
         """All that holds of a user, as of `at`."""

@@ -9,8 +9,9 @@ from litestar.datastructures import UploadFile
 from litestar.enums import RequestEncodingType
 from litestar.params import Body, Parameter
 
+from contextmode.answering import Answer, AskRequest
 from contextmode.documents import NewText
-from contextmode.engine import Answer, AskRequest, Engine
+from contextmode.engine import Engine
 from contextmode.errors import InvalidInputError
 from contextmode.folders import NewFile, Pruning
 from contextmode.memory.documents.records import Document

@@ -146,23 +146,11 @@ def gather(
         judge.credibility,
     )
 
-    with store.database.reading() as connection:
-        collections, subjects = visible_scopes(
-            connection, state.scope.tenant, policy.collections, state.user
-        )
-        mentioned = (
-            claims_mentioned(connection, subjects, query.text) if subjects and not stateless else []
-        )
+    findings, about_mentioned = _shared(store, state, policy, request, query, now)
     wanted = _wanted(brief, view, forms[-1], now, memory_only)
     teamwork = gather_teamwork(store, state, policy, request.task, wanted.reported)
     recalled = teamwork.without_runs(store.recaller.recall(state.scope, query, wanted))
-    findings = store.finder.find(
-        collections, query, Sought(request.filter, now, policy.max_passages, request.focus)
-    )
-    facts = recalled.snapshot.facts + about_subjects(
-        mentioned, judge, query, now, policy.half_life_days
-    )
-    facts.sort(key=lambda each: not each.always)
+    facts = sorted(recalled.snapshot.facts + about_mentioned, key=lambda each: not each.always)
 
     clashes = find_clashes(
         brief, store.clashes, findings, facts, _said_by_user(view, recalled, stateless)
@@ -173,6 +161,25 @@ def gather(
         brief, request, asked, view.instructions, forms, recalled, facts, findings, teamwork,
         clashes, conflicts, sorted(query.degraded), memory_only,
     )  # fmt: skip
+
+
+def _shared(
+    store: Store,
+    state: SessionState,
+    policy: Policy,
+    request: ContextRequest,
+    query: Query,
+    now: datetime,
+) -> tuple[Findings, list[Shown]]:
+    """What lies outside the user's memory: passages, and the facts of subjects that are named."""
+    tenant, claims = state.scope.tenant, []
+    with store.database.reading() as connection:
+        collections, subjects = visible_scopes(connection, tenant, policy.collections, state.user)
+        if subjects and policy.mode != "stateless":
+            claims = claims_mentioned(connection, subjects, query.text)
+    sought = Sought(request.filter, now, policy.max_passages, request.focus)
+    facts = about_subjects(claims, store.judge(tenant), query, now, policy.half_life_days)
+    return store.finder.find(collections, query, sought), facts
 
 
 def _view(store: Store, state: SessionState, policy: Policy, budget: int) -> View:

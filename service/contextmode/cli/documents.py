@@ -149,7 +149,9 @@ def _wait_for_vectors(engine: "Engine") -> None:
     settling = threading.Thread(target=engine.settle, daemon=True)
     settling.start()
     total = engine.health().unindexed
-    with tqdm(desc="embedding", unit=" passages", total=total, leave=False, delay=2) as bar:
+    with tqdm(
+        desc="embedding", unit=" passages", total=total, leave=False, delay=2, disable=not total
+    ) as bar:
         while settling.is_alive():
             settling.join(0.5)
             bar.update(total - engine.health().unindexed - bar.n)
