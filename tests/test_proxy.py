@@ -210,6 +210,14 @@ def test_only_the_new_message_may_be_sent(send, upstream, memory, user):
     assert stored(memory, user) == [["yes", "Reply 1", "yes", "Reply 2"]]
 
 
+def test_a_call_and_its_result_alone_get_their_question_back(send, upstream, user):
+    call = {"role": "assistant", "content": None, "tool_calls": [tool_call("c")]}
+    upstream.reply = lambda _: call
+    send("Look it up", session=user)
+    send(call, {"role": "tool", "content": "7", "tool_call_id": "c"}, session=user)
+    assert contents(upstream)[1:] == ["Look it up", None, "7"]
+
+
 def test_with_no_user_and_no_session_nothing_is_stored(send, upstream, memory):
     before = memory.sessions(limit=1000)
     assert "x-session-id" not in send("Hello", user=None).headers

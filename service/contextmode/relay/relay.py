@@ -96,7 +96,7 @@ class Relay:
             (known, kept, _), whole = _align(state, stored, request)
             if kept < len(stored):
                 branches.abandon(connection, state, stored[kept].position)
-            if not state.resends and any(mark.is_reply for mark in request.marks):
+            if whole and not state.resends and any(mark.is_reply for mark in request.marks):
                 branches.note_resending(connection, state)
             counter = self._policies.counter(self._policies.of(state))
             new = Batch.of(events=map(storable, request.said[known:])).events
@@ -114,11 +114,12 @@ class Relay:
 
 def _align(state: SessionState, stored: list[Mark], request: ChatRequest) -> tuple[Alignment, bool]:
     """And whether the request is the client's history, rather than only what is new."""
-    sent = request.marks
+    sent, has_question = request.marks, any(message["role"] == "user" for message in request.said)
     if any(mark.is_reply for mark in sent) or request.session is None:
-        return alignment.align_history(stored, sent), True
+        # A call and its result alone are news, and need the question that led to them.
+        return alignment.align_history(stored, sent), has_question or not stored
     only_round = alignment.repeats_request(stored, sent)
     brief = len(words_of(str(request.said[-1].get("content"))[:100])) <= _BRIEF_WORDS
-    if not stored or state.resends or (only_round and not brief):
+    if not stored or (state.resends and has_question) or (only_round and not brief):
         return alignment.align_opening(stored, sent), True
     return alignment.align_news(stored, sent, request.is_retry), False
