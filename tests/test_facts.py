@@ -245,7 +245,10 @@ def test_an_unknown_fact_is_named(facts):
 
 def test_over_http(client, user):
     about = {"user": user, "key": "membership"}
-    assert client.post("/v1/facts", json=about | {"value": "diamond"}).status_code == 201
+    assert (
+        client.post("/v1/facts", json=about | {"value": "diamond", "source": user}).status_code
+        == 201
+    )
     client.post("/v1/facts/sync", json={"user": user, "values": {"membership": "gold"}})
     assert (
         client.get("/v1/conflicts", params={"user": user}).json()["conflicts"][0]["winner"]["value"]
@@ -255,9 +258,8 @@ def test_over_http(client, user):
     assert client.post("/v1/facts/pin", json=about).status_code == 204
     assert client.get("/v1/facts", params=about).json()["facts"][0]["pinned"]
     assert client.get(f"/v1/users/{user}/profile").json()["values"] == {"membership": ["diamond"]}
-    assert {"crm": 0, "user": 1}.items() <= {
-        s["name"]: s["right"] for s in client.get("/v1/sources").json()["sources"]
-    }.items()
+    sources = client.get("/v1/sources").json()["sources"]
+    assert [(each["right"], each["judged"]) for each in sources if each["name"] == user] == [(1, 1)]
     assert client.post("/v1/facts/retract", json=about).status_code == 204
     assert len(client.get("/v1/facts/history", params=about).json()["facts"]) == 4
     client.post(
