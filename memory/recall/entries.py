@@ -17,7 +17,7 @@ ScopeKind = Literal["user", "session", "collection", "private", "subjects"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BRIEF_BYTES = 12
-_DAY_SECONDS = 86_400
+DAY_SECONDS = 86_400
 
 
 class Scope(NamedTuple):
@@ -65,7 +65,7 @@ class Entry:
         if len(self.text) <= _BRIEF_BYTES and len(self.text.encode()) <= _BRIEF_BYTES:
             return self.session, self.position  # each bare "yes" answers its own question
         # That a user says the same on another day is news; that the assistant does is not.
-        day = self.at // _DAY_SECONDS if self.role == "user" else None
+        day = self.at // DAY_SECONDS if self.role == "user" else None
         return self.kind, self.role, self.speaker, day, self.text
 
 

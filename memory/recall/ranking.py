@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from contextmode.memory.recall.entries import DAY_SECONDS
 from contextmode.memory.recall.query import Query
 from contextmode.memory.recall.user_index import NO_ROW, UserIndex
 from contextmode.retrieval.arrays import Mask, Rows, Scores
@@ -12,7 +13,6 @@ from contextmode.retrieval.fusion import Match, chance_relevance, fuse
 from contextmode.retrieval.likeness import same_but_for_a_value
 from contextmode.retrieval.similarity import VectorMatch
 
-_DAY_SECONDS = 86_400
 _SHORTLIST_ROWS = 2000
 _SPARE_ROWS = 5
 _LABEL_TOKENS = 2
@@ -187,7 +187,7 @@ def _from_surroundings(index: UserIndex, score: Scores, tuning: Tuning) -> Score
 
 def _prior(index: UserIndex, now: float, half_life_days: float, tuning: Tuning) -> Scores:
     length = np.log(np.maximum(index.tokens.values, 1) / tuning.usual_tokens)
-    half_lives = np.maximum(now - index.at.values, 0) / (half_life_days * _DAY_SECONDS)
+    half_lives = np.maximum(now - index.at.values, 0) / (half_life_days * DAY_SECONDS)
     half_lives[index.pinned] = 0
     prior: Scores = (
         np.minimum(tuning.long * length, -tuning.short * length).clip(min=tuning.worst_length)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextmode.assembly.candidates import Candidate, Claim, Note, Source
 from contextmode.context import Item
 
+OVER_BUDGET = "over budget"  # how the reason begins for whatever did not fit
 _MIN_CUT_TOKENS = 40  # a shorter scrap is worth having only of the latest turns
 
 
@@ -65,7 +66,7 @@ class _Selection:
         if repeats and isinstance(candidate.body, Note):
             return  # it is in the prompt already, so it is not left out either
         if candidate.needs and candidate.needs not in self.taken:
-            return self._leave(candidate, "over budget: a turn that it depends on did not fit")
+            return self._leave(candidate, f"{OVER_BUDGET}: a turn that it depends on did not fit")
         if candidate.claim == Claim.ORDINARY and not self._shares[candidate.slot]:
             return self._leave(candidate, f"the policy gives the {candidate.slot} slot no share")
         # A turn in its own place in the conversation replaces a note that quotes it.
@@ -79,7 +80,7 @@ class _Selection:
         for note, version in replaced:
             self._take(note, version)
         needed = candidate.tokens + self._new_frame_tokens(candidate)
-        self._leave(candidate, f"over budget: needs {needed} tokens, {max(self._room, 0)} left")
+        self._leave(candidate, f"{OVER_BUDGET}: needs {needed} tokens, {max(self._room, 0)} left")
 
     def regrow(self) -> None:
         """Give what nobody else wanted to what was cut, unless it is merely an older turn."""

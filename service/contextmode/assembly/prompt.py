@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from contextmode.assembly.candidates import Brief, Claim, Source
-from contextmode.assembly.fit import fit
+from contextmode.assembly.fit import OVER_BUDGET, fit
 from contextmode.assembly.history import History
 from contextmode.assembly.material import ContextRequest, InHand, gather
 from contextmode.assembly.render import Rendered, as_text, render
@@ -30,7 +30,9 @@ def build_context(
         rendered, omitted = _within_budget(
             material.brief, partial(material.sources, history), material.memory_only
         )
-        if not any(item.slot == "recent" and "budget" in item.reason for item in omitted):
+        if not any(
+            item.slot == "recent" and item.reason.startswith(OVER_BUDGET) for item in omitted
+        ):
             break
     _check_required(material.brief, request, rendered, material.histories[-1])
     return Context(

@@ -1,6 +1,5 @@
 """The client, and its groups, facts and documents."""
 
-from datetime import datetime
 from os import PathLike
 from typing import Any, Self, Unpack
 
@@ -9,7 +8,7 @@ from contextmode.client.sessions import RemoteSession
 from contextmode.documents import Documents
 from contextmode.engine import Engine
 from contextmode.errors import LimitError, NotFoundError
-from contextmode.facts import Facts, Profile, When, Whose
+from contextmode.facts import Facts, When, Whose
 from contextmode.folders import FileSource, NewFile, Pruning, Status
 from contextmode.group import Group
 from contextmode.memory.agents.groups import GroupEntry
@@ -30,6 +29,7 @@ class Client(Remote):
     sessions = like(Engine.sessions, "GET", "/v1/sessions", "sessions")
     search = like(Engine.search, "POST", "/v1/search", "hits")
     ask = like(Engine.ask, "POST", "/v1/ask")
+    profile = Engine.profile
     conflicts = like(Engine.conflicts, "GET", "/v1/conflicts", "conflicts")
     sources = like(Engine.sources, "GET", "/v1/sources", "sources")
     fields = like(Engine.fields, "GET", "/v1/fields")
@@ -65,9 +65,6 @@ class Client(Remote):
 
     def group(self, name: str) -> "RemoteGroup":
         return RemoteGroup(self._connection, name)
-
-    def profile(self, user: str, *, at: datetime | str | None = None) -> Profile:
-        return self.facts.profile(user=user, at=at)
 
 
 class RemoteGroup(Remote):

@@ -6,7 +6,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from contextmode.client.calls import Connection, Remote, decoded, like, segment
-from contextmode.memory.agents.blackboard import ToolRun
 from contextmode.memory.sessions.events import Event
 from contextmode.memory.validation import MAX_PAGE
 from contextmode.policy import Policy
@@ -84,9 +83,7 @@ class RemoteTools:
 
     record = like(Tools.record, "POST", "/tools")
     runs = like(Tools.runs, "GET", "/tools", "runs")
-
-    def find(self, tool: str, arguments: Any = None) -> ToolRun | None:
-        return next(iter(self.runs(tool=tool, arguments=arguments or {}, limit=1)), None)
+    find = Tools.find
 
     def result(self, id: str) -> Any:
         return self._call("GET", "/tools" + segment("id", id), {})["result"]
