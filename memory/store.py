@@ -6,39 +6,43 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from contextmode.memory import jobs
 from contextmode.memory.cache import Cache
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.documents.finder import Finder
+from contextmode.memory.erasure.erasure import PURGE_JOB, Erasure
+from contextmode.memory.erasure.retention import EXPIRE_JOB, Retention
+from contextmode.memory.erasure.rows import Eraser
 from contextmode.memory.facts.clashes import Clashes
 from contextmode.memory.facts.credibility import Rank, Reputations
 from contextmode.memory.facts.extractor import READ_JOB, Extractor
 from contextmode.memory.facts.model_reader import ModelReader
 from contextmode.memory.facts.standing import Judge
-from contextmode.memory.jobs import Handler, Workers
 from contextmode.memory.language.fields import Fields
 from contextmode.memory.recall.entries import INDEX_JOB
-from contextmode.memory.recall.indexer import Indexer, schedule_rebuild
+from contextmode.memory.recall.indexer import Indexer
 from contextmode.memory.recall.indexes import Indexes
 from contextmode.memory.recall.recaller import Recaller
+from contextmode.memory.recall.vector_store import VectorStore
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState, request_digests
-from contextmode.memory.storage.database import Database, get_setting, put_setting
 from contextmode.memory.storage.folder import DataFolder
+from contextmode.memory.storage.opening import open_database
 from contextmode.memory.summaries.digester import REWRITE_JOB, Digester
 from contextmode.memory.summaries.plan import RulesOf
 from contextmode.memory.summaries.rewriter import Rewriter
-from contextmode.retrieval.chroma import ChromaIndex
+from contextmode.memory.traces.recorder import Recorder
+from contextmode.memory.workers import Handler, Workers
 from contextmode.retrieval.encoder.loader import Encoder
 from contextmode.retrieval.errors import UnavailableError
 from contextmode.retrieval.files.reader import FileReader
 
-_MODEL = "model"
-# Present only while the store is closed: the state in which a clean shutdown left Chroma's files.
-_CLEAN_SHUTDOWN = "chroma_fingerprint"
 _WINDOW_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class StoreOptions:
+    database_url: str | None
+    chroma_url: str | None
     model: str
     device: str
     cache_dir: Path
@@ -48,27 +52,33 @@ class StoreOptions:
     chat_model: ChatModel | None
     fields: Fields
     ranks: Mapping[str, Rank]
+    kept_traces: int
+    retention_days: float | None
 
 
 class Store:
     def __init__(self, path: Path, options: StoreOptions, rules_of: RulesOf) -> None:
         self._closed = threading.Event()
         with ExitStack() as parts:
-            self.folder = DataFolder(path)
+            self.folder = DataFolder(
+                path, exclusive=not (options.database_url and options.chroma_url)
+            )
             parts.callback(self.folder.release)
             self.encoder = Encoder(options.model, options.cache_dir, options.device)
             parts.callback(self.encoder.close)
-            self.database = Database(self.folder.database)
+            self.database = open_database(self.folder.path, options.database_url)
             parts.callback(self.database.close)
-            self._check_vectors()
-            self._chroma = ChromaIndex(self.folder.chroma)
-            parts.callback(self._close_chroma)
+            identity = self.encoder.identity
+            self.vectors = VectorStore(self.database, self.folder, options.chroma_url, identity)
+            parts.callback(self.vectors.close)
 
             window_bytes = int(options.cache_bytes * _WINDOW_SHARE)
             idle = options.cache_idle_seconds
             self.windows = Cache(window_bytes, idle)
             self.scopes = Cache(options.cache_bytes - window_bytes, idle)
-            indexes = Indexes(self.database, self._chroma, self.scopes, self._hurry)
+            indexes = Indexes(
+                self.database, self.vectors.chroma, self.scopes, identity, self._hurry
+            )
             self.recaller = Recaller(indexes, self.judge)
             self.finder = Finder(indexes)
             self.reader = FileReader()
@@ -83,6 +93,11 @@ class Store:
             self.digester = Digester(
                 self.database, self.encoder, extractor, rules_of, has_model, self._evict
             )
+            self.recorder = Recorder(self.database, options.kept_traces)
+            parts.callback(self.recorder.close)
+            self.erasure = Erasure(self.database, self.vectors, self.recorder.flush, self._uncache)
+            self._expires = options.retention_days is not None
+            self._request_expiry()
             self.workers = Workers(self.database, self._handlers(options, rules_of))
             self.workers.start()
             parts.callback(self._stop_work)
@@ -92,6 +107,8 @@ class Store:
     def settle(self) -> None:
         with suppress(UnavailableError):  # prompts report it as degraded
             self.encoder.wait()
+        self.recorder.flush()
+        self._request_expiry()
         self.workers.settle()
         self.clashes.settle()
 
@@ -99,7 +116,7 @@ class Store:
         return Judge(self.fields, self.reputations.of(tenant))
 
     def degraded(self) -> list[str]:
-        faults = {"encoder": not self.encoder.ready, "vector_index": self._chroma.failing}
+        faults = {"encoder": not self.encoder.ready, "vector_index": self.vectors.chroma.failing}
         return [part for part, faulty in faults.items() if faulty]
 
     def close(self) -> None:
@@ -108,13 +125,30 @@ class Store:
     def _handlers(self, options: StoreOptions, rules_of: RulesOf) -> dict[str, Handler]:
         database = self.database
         indexer = Indexer(
-            database, self.encoder, self._chroma, options.exact_limit, request_digests
+            database, self.encoder, self.vectors.chroma, options.exact_limit, request_digests
         )
-        handlers: dict[str, Handler] = {INDEX_JOB: indexer.step, DIGEST_JOB: self.digester.step}
+        handlers: dict[str, Handler] = {
+            INDEX_JOB: self.vectors.filling(indexer.step),
+            DIGEST_JOB: self.digester.step,
+        }
+        handlers[PURGE_JOB] = self.erasure.purge
+        if options.retention_days is not None:
+            handlers[EXPIRE_JOB] = Retention(database, self.erasure, options.retention_days).step
         if self.model:
             handlers[REWRITE_JOB] = Rewriter(database, self.model, rules_of).step
             handlers[READ_JOB] = ModelReader(database, self.model, self.judge).step
         return handlers
+
+    def _request_expiry(self) -> None:
+        if self._expires:
+            with self.database.writing() as connection:
+                jobs.request(connection, jobs.STORE_WIDE, EXPIRE_JOB, 0)
+
+    def _uncache(self, tenant: str, eraser: Eraser) -> None:
+        self.reputations.changed(tenant)
+        for cache, ids in (self.windows, eraser.session_ids), (self.scopes, eraser.scope_ids):
+            for id in ids:
+                cache.drop(id)
 
     def _hurry(self, scope_id: int) -> None:
         self.workers.hurry(INDEX_JOB, scope_id)
@@ -124,30 +158,12 @@ class Store:
         # A user's index may be serving another of their sessions.
         self.scopes.drop(state.scope.id, idle_seconds if state.user else 0)
 
-    def _check_vectors(self) -> None:
-        """Chroma's files can crash whoever opens them, so any doubt means a rebuild from SQL."""
-        with self.database.writing() as connection:
-            same_model = get_setting(connection, _MODEL) == self.encoder.identity
-            untouched = get_setting(connection, _CLEAN_SHUTDOWN) == self.folder.chroma_fingerprint()
-            put_setting(connection, _CLEAN_SHUTDOWN, None)
-            if not (same_model and untouched):
-                put_setting(connection, _MODEL, self.encoder.identity)
-                schedule_rebuild(connection)
-                self.folder.discard_chroma()
-
     def _stop_work(self) -> None:
         self._closed.set()
         self.workers.stop()
         self.encoder.close()  # releases a job that is waiting for it
         # Not the jobs that wait for the language model: they find the database closed, and end.
-        self.workers.join(INDEX_JOB, DIGEST_JOB)
-
-    def _close_chroma(self) -> None:
-        self._chroma.close()
-        if not self._chroma.failed:
-            self.folder.flush_chroma()
-            with self.database.writing() as connection:
-                put_setting(connection, _CLEAN_SHUTDOWN, self.folder.chroma_fingerprint())
+        self.workers.join(INDEX_JOB, DIGEST_JOB, PURGE_JOB)
 
     def _sweep(self, idle_seconds: float) -> None:
         while not self._closed.wait(min(idle_seconds / 2, 30)):

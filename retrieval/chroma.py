@@ -1,8 +1,10 @@
 """The vector index. It holds ids and vectors, never text, and its errors are translated here."""
 
+import shutil
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
     from chromadb.api.models.Collection import Collection
 
 _BATCH = 4000  # Chroma refuses more than 5,461 records in one call
+_SERVER_TIMEOUT_SECONDS = 20
+# After a call that hung, others are refused for this long rather than left to hang too.
+_SLOW_FAILURE_SECONDS, _REST_SECONDS = 2, 10
 _SEARCHED = {"space": "cosine", "ef_construction": 100, "max_neighbors": 16, "ef_search": 200}
 # Nothing walks the graph of a collection that is read by id, so little is spent on building it.
 _READ_BY_ID = {"space": "cosine", "ef_construction": 8, "max_neighbors": 4}
@@ -33,10 +38,13 @@ class Shelf:
 class ChromaIndex:
     """Opens on first use, since importing Chroma takes half a second."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, place: Path | str, prefix: str = "") -> None:
+        """`place` is a folder, or the URL of a server on which our names begin with `prefix`."""
         self.failing = False  # the last call failed
         self.failed = False  # any call has, so its files are not to be trusted
-        self._folder = folder
+        self._place = place
+        self._prefix = prefix
+        self._resting_until = 0.0
         self._client: Any = None
         self._collections: dict[Shelf, Collection] = {}
         self._lock = threading.Lock()
@@ -67,36 +75,92 @@ class ChromaIndex:
             for batch in _batches(ids):
                 collection.delete(list(ids[batch]))
 
+    def drop(self, shelf: Shelf) -> None:
+        from chromadb.errors import NotFoundError
+
+        with self._door, self._translating(), suppress(NotFoundError):
+            self._collections.pop(shelf, None)
+            self._connect().delete_collection(self._prefix + shelf.name)
+
+    @contextmanager
+    def emptied(self) -> Iterator[None]:
+        """Remove all of the store's vectors, and keep everybody out until the block ends."""
+        with self._door.cleared():
+            with self._translating():
+                if isinstance(self._place, str):
+                    store = self._prefix.partition("-")[0] + "-"  # those of earlier models too
+                    for collection in self._connect().list_collections():
+                        if collection.name.startswith(store):
+                            self._client.delete_collection(collection.name)
+                self._disconnect()
+                if isinstance(self._place, Path) and self._place.exists():
+                    shutil.rmtree(self._place)
+            self.failed = False
+            yield
+
     def close(self) -> None:
         self._door.close()
-        if self._client is not None:
-            self._client.close()
+        self._disconnect()
 
     @contextmanager
     def _using(self, shelf: Shelf) -> Iterator["Collection"]:
-        with self._door:
-            try:
-                yield self._collections.get(shelf) or self._open(shelf)
-            except Exception as error:  # Chroma raises the bare base class for much that goes wrong
-                self.failing = self.failed = True
-                raise UnavailableError(f"the vector index failed: {error}") from error
-            self.failing = False
+        with self._door, self._translating():
+            yield self._collections.get(shelf) or self._open(shelf)
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        if (start := time.monotonic()) < self._resting_until:
+            raise UnavailableError("the vector index is not answering")
+        try:
+            yield
+        except Exception as error:  # Chroma raises the bare base class for much that goes wrong
+            self.failing = self.failed = True
+            self._collections.clear()  # a server may come back without them
+            if isinstance(self._place, str) and time.monotonic() - start > _SLOW_FAILURE_SECONDS:
+                self._resting_until = time.monotonic() + _REST_SECONDS
+            raise UnavailableError(f"the vector index failed: {error}") from error
+        self.failing = False
 
     def _open(self, shelf: Shelf) -> "Collection":
-        import chromadb
-        from chromadb.config import Settings
-
+        client = self._connect()
         with self._lock:
-            if self._client is None:
-                # Without _env_file, an application's own .env could point us at another server.
-                options: dict[str, Any] = {"anonymized_telemetry": False, "_env_file": None}
-                self._client = chromadb.PersistentClient(self._folder, Settings(**options))
-            self._collections[shelf] = self._client.get_or_create_collection(
-                shelf.name,
+            collection: Collection = client.get_or_create_collection(
+                self._prefix + shelf.name,
                 configuration={"hnsw": _SEARCHED if shelf.searched else _READ_BY_ID},
                 embedding_function=None,
             )
-            return self._collections[shelf]
+            self._collections[shelf] = collection
+            return collection
+
+    def _connect(self) -> Any:
+        with self._lock:
+            if self._client is None:
+                self._client = _new_client(self._place)
+            return self._client
+
+    def _disconnect(self) -> None:
+        client, self._client = self._client, None
+        self._collections.clear()
+        if client is not None:
+            client.close()
+
+
+def _new_client(place: Path | str) -> Any:
+    import chromadb
+    import httpx
+    from chromadb.config import Settings
+
+    # Without _env_file, an application's own .env could point us at another server.
+    options: dict[str, Any] = {"anonymized_telemetry": False, "_env_file": None}
+    if isinstance(place, Path):
+        return chromadb.PersistentClient(place, Settings(**options))
+    # Its client has no timeout, nor a setting for one, and calls the server as it is made.
+    url = httpx.URL(place)
+    httpx.get(f"{place.rstrip('/')}/api/v2/heartbeat", timeout=_SERVER_TIMEOUT_SECONDS)
+    port = url.port or (443 if url.scheme == "https" else 80)
+    client: Any = chromadb.HttpClient(place.rstrip("/"), port, settings=Settings(**options))
+    client._server._session.timeout = httpx.Timeout(_SERVER_TIMEOUT_SECONDS, connect=3)
+    return client
 
 
 def _batches(ids: Sequence[str]) -> Iterator[slice]:

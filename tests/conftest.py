@@ -3,8 +3,9 @@ import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
+from servers import Chroma, Postgres, postgres_programs
 from stand_in import StandInModel
-from support import serving
+from support import lacking, serving
 
 from contextmode import Client, Engine
 
@@ -29,14 +30,49 @@ def library(tmp_path_factory):
         yield opened
 
 
-@pytest.fixture(scope="session", params=["library", "client"])
-def engine(request, library):
-    """Shared by tests that keep apart by fresh ids. Each runs on an Engine, and on a Client."""
+@pytest.fixture(scope="session", params=["library", "client", "servers"])
+def engine(request, library, tmp_path_factory):
+    """Shared by tests that keep apart by fresh ids: an Engine, a Client, and one on PostgreSQL."""
     if request.param == "library":
         yield library
-    else:
+    elif request.param == "client":
         with Client(str(request.getfixturevalue("client").base_url)) as remote:
             yield remote
+    else:
+        with Engine.open(_new_folder(tmp_path_factory), **_on_servers(request)) as opened:
+            opened.settle()
+            yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_programs():
+        lacking("PostgreSQL", "apt-get install postgresql")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def chroma():
+    with Chroma() as server:
+        yield server
+
+
+@pytest.fixture
+def on_servers(request):
+    """The settings of a new store on PostgreSQL and a Chroma server."""
+    return _on_servers(request)
+
+
+@pytest.fixture(params=["embedded", "servers"])
+def setup(request):
+    """The settings of a new store, of each kind in turn."""
+    return _on_servers(request) if request.param == "servers" else {}
+
+
+def _on_servers(request):
+    database_url = request.getfixturevalue("postgres").new_database()
+    return {"database_url": database_url, "chroma_url": request.getfixturevalue("chroma").url}
 
 
 def _new_folder(tmp_path_factory):

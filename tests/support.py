@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import httpx
+import pytest
 import tiktoken
 
 ROOT = Path(__file__).parents[1]
@@ -87,15 +88,24 @@ def texts(items, slot=None):
     return [item.text for item in items if slot is None or item.slot == slot]
 
 
+def lacking(program, how):
+    """Skip a test, except in CI, which skips nothing."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed: {how}")
+
+
+def variables(settings):
+    return {f"CONTEXTMODE_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 def run_cli(*arguments, **options):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
 @contextmanager
-def serving(folder, **environment):
+def serving(folder, *options, **environment):
     """A real server on a free loopback port: its process, and a client for it."""
-    command = [*COMMAND, "serve", "--data", str(folder), "--port", "0"]
+    command = [*COMMAND, "serve", "--data", str(folder), "--port", "0", *options]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
     ) as process:

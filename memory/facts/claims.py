@@ -6,11 +6,29 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    String,
+    bindparam,
+    cast,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from contextmode.memory.language.fields import Fields
-from contextmode.memory.recall.entries import Entry, Scope, add_entries, entry_row, outdate_caches
-from contextmode.memory.storage.tables import claims, scopes
+from contextmode.memory.recall.entries import (
+    Entry,
+    Scope,
+    add_entries,
+    entry_row,
+    outdate_caches,
+    remove_entries,
+)
+from contextmode.memory.storage.tables import claims, entries, scopes
 from contextmode.retrieval.terms import CJK, fold
 from contextmode.retrieval.tokens import DEFAULT_ENCODING, counter_for
 
@@ -103,6 +121,15 @@ def add_claims(
     )
     add_entries(connection, scope, [entry_row(_entry(fact, specs)) for fact in searchable])
     return stored
+
+
+def remove_claims(connection: Connection, scope: Scope, *which: ColumnElement[bool]) -> int:
+    chosen = (claims.c.scope_id == scope.id, *which)
+    keys = select(cast(claims.c.id, String)).where(*chosen)
+    remove_entries(connection, scope, entries.c.kind == "fact", entries.c.key.in_(keys))
+    if removed := connection.execute(delete(claims).where(*chosen)).rowcount:
+        outdate_caches(connection, scope)
+    return removed
 
 
 def set_pinned(connection: Connection, scope: Scope, facts: Iterable[Fact], pinned: bool) -> None:

@@ -1,6 +1,7 @@
 """How far each source is believed: its configured rank, and its record within that rank."""
 
 import threading
+import uuid
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Literal, get_args
 from sqlalchemy import Connection, Integer, cast, delete, func, insert, select
 
 from contextmode.memory.recall.entries import Scope
-from contextmode.memory.storage.database import Database
+from contextmode.memory.storage.database import Database, get_setting, put_setting
 from contextmode.memory.storage.tables import verdicts
 
 # The most credible first.
@@ -27,6 +28,7 @@ BUILT_IN: dict[str, Rank] = {
 }
 # A source's record on all keys counts as this many verdicts on any one of them.
 _PRIOR_VERDICTS = 2
+_STAMP = "verdicts:"  # and the tenant: a setting that changes whenever its verdicts do
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,16 +77,21 @@ class Reputations:
     def __init__(self, database: Database, ranks: Mapping[str, Rank]) -> None:
         self._database = database
         self._ranks = ranks
-        self._held: dict[str, Credibility] = {}
+        self._held: dict[str, tuple[str | None, Credibility]] = {}
         self._lock = threading.Lock()
 
     def of(self, tenant: str) -> Credibility:
+        stamp = None
+        if self._database.shared:  # the resolution may have gone through another worker
+            with self._database.reading() as connection:
+                stamp = get_setting(connection, _STAMP + tenant)
         with self._lock:
-            if tenant not in self._held:
-                self._held[tenant] = Credibility(self._ranks, self._record(tenant))
-            return self._held[tenant]
+            if tenant not in self._held or self._held[tenant][0] != stamp:
+                self._held[tenant] = stamp, Credibility(self._ranks, self._record(tenant))
+            return self._held[tenant][1]
 
     def changed(self, tenant: str) -> None:
+        """To be called after the commit."""
         with self._lock:
             self._held.pop(tenant, None)
 
@@ -111,3 +118,8 @@ def record_verdicts(
     if right:
         rows = [fact | {"tenant": scope.tenant, "source": s, "right": r} for s, r in right.items()]
         connection.execute(insert(verdicts), rows)
+    stamp_verdicts(connection, scope.tenant)
+
+
+def stamp_verdicts(connection: Connection, tenant: str) -> None:
+    put_setting(connection, _STAMP + tenant, uuid.uuid4().hex)

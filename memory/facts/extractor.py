@@ -12,7 +12,7 @@ from contextmode.memory import jobs
 from contextmode.memory.facts.claims import NOTE, Fact, add_claims, claims_of
 from contextmode.memory.facts.standing import Judge, grouped, standings
 from contextmode.memory.language.extract import Statement, extract
-from contextmode.memory.sessions.records import SessionState, session_by_id
+from contextmode.memory.sessions.records import SessionState, still_valid
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import entries, events, sessions
 from contextmode.retrieval.terms import fold
@@ -77,15 +77,18 @@ class Extractor:
             said = utterances(connection, state, state.extracted - 5, last)
             known = claims_of(connection, state.scope, "", [key for key, _ in judge.fields.items()])
         found = list(_claims_in(said, state, known, judge))
-        with self._database.writing() as connection:
-            now = session_by_id(connection, state.id)
-            if now and now.extracted == state.extracted:
+        with self._database.writing(state.scope.id) as connection:
+            if (now := still_valid(connection, state)) is None:
+                return True
+            if now.extracted == state.extracted:
                 add_claims(connection, now.scope, found, judge.fields)
                 connection.execute(
                     update(sessions).where(sessions.c.id == now.id).values(extracted=last)
                 )
                 if self._has_model:  # after a pause, so that one call reads a turn and its reply
-                    jobs.request(connection, now.scope.tenant, READ_JOB, now.id, delayed=True)
+                    jobs.request(
+                        connection, now.scope.tenant, READ_JOB, now.id, jobs.GATHERING_SECONDS
+                    )
         return last < state.length
 
 

@@ -21,6 +21,7 @@ from contextmode.memory.sessions.records import (
     SessionState,
     list_sessions,
     session_by_id,
+    still_valid,
 )
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import sessions
@@ -82,8 +83,8 @@ class ModelReader:
         except RefusedError as error:  # it would be refused again, and hold up the later turns
             logger.warning("some turns were read by rule only: %s", error)
             found = []
-        with self._database.writing() as connection:
-            if now := session_by_id(connection, session_id):
+        with self._database.writing(state.scope.id) as connection:
+            if now := still_valid(connection, state):
                 known = claims_of(connection, now.scope, "", list({fact.key for fact in found}))
                 add_claims(connection, now.scope, _news(found, known, judge), judge.fields)
                 connection.execute(

@@ -140,6 +140,9 @@ def outdate_caches(connection: Connection, scope: Scope) -> None:
 def merge_scope(connection: Connection, source: Scope, target: Scope) -> None:
     """Move all entries to the end of `target`. Their vectors follow from SQL's copy."""
     before = advance(connection, target, source.seq)
+    _mark_stale(connection, entries.c.scope_id == source.id)
+    if source.seq:
+        jobs.request(connection, source.tenant, INDEX_JOB, source.id)
     moved = update(entries).where(entries.c.scope_id == source.id)
     connection.execute(moved.values(scope_id=target.id, seq=entries.c.seq + before))
     if source.claims:  # they are older than the target's, so its cache cannot just catch up
@@ -151,17 +154,20 @@ def merge_scope(connection: Connection, source: Scope, target: Scope) -> None:
     connection.execute(delete(scopes).where(scopes.c.id == source.id))
 
 
-def remove_entries(connection: Connection, scope: Scope, *which: ColumnElement[bool]) -> None:
+def remove_entries(connection: Connection, scope: Scope, *which: ColumnElement[bool]) -> int:
     """They are gone from searches at once; the index job takes their vectors out of Chroma."""
     chosen = (entries.c.scope_id == scope.id, *which)
-    held = select(entries.c.tenant, entries.c.scope_id, entries.c.seq, vectors.c.pieces).join(
-        vectors
-    )
-    columns = ["tenant", "scope_id", "seq", "pieces"]
-    connection.execute(insert(stale_vectors).from_select(columns, held.where(*chosen)))
-    if connection.execute(delete(entries).where(*chosen)).rowcount:
+    _mark_stale(connection, *chosen)
+    if removed := connection.execute(delete(entries).where(*chosen)).rowcount:
         outdate_caches(connection, scope)
         jobs.request(connection, scope.tenant, INDEX_JOB, scope.id)
+    return removed
+
+
+def _mark_stale(connection: Connection, *which: ColumnElement[bool]) -> None:
+    held = select(entries.c.tenant, entries.c.scope_id, entries.c.seq, vectors.c.pieces)
+    columns = ["tenant", "scope_id", "seq", "pieces"]
+    connection.execute(insert(stale_vectors).from_select(columns, held.join(vectors).where(*which)))
 
 
 def entries_after(connection: Connection, scope: Scope, seq: int) -> list[tuple[Entry, bytes]]:

@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from contextmode.memory.recall.entries import Entry, Scope, entries_after, scope_by_id
-from contextmode.memory.recall.indexer import indexed_ids, seq_of, shelf_of
+from contextmode.memory.recall.indexer import indexed_ids, seq_of, shelf_of, stored_copies
 from contextmode.memory.storage.database import Database
 from contextmode.retrieval.arrays import Growing, Rows
 from contextmode.retrieval.chroma import ChromaIndex
@@ -72,12 +72,27 @@ class EntryIndex:
             ids = indexed_ids(connection, scope, self._indexed_seq)
         if len(ids) > wanted:
             ids = ids[:: int(len(ids) // wanted)]
-        found = chroma.get(shelf_of(scope), ids)
+        found = chroma.get(shelf_of(scope.id, scope.large), ids)
         if len(found) < len(ids):
             raise VectorsLostError
         if located := self._locate(found):
             self._vectors.add(*located)
         self._indexed_seq = scope.indexed_seq
+
+    def load_copies(self, database: Database, scope: Scope, model: str) -> bool:
+        """While Chroma is being refilled, take from SQL what it lacks. Whether that was all."""
+        if scope.indexed_seq >= scope.rebuild_seq:
+            return True
+        if scope.large:  # its search is Chroma's
+            return False
+        if scope.epoch == self._epoch and self._indexed_seq < scope.rebuild_seq:
+            with database.reading() as connection:
+                found, self._indexed_seq = stored_copies(
+                    connection, scope, self._indexed_seq, model
+                )
+            if located := self._locate(found):
+                self._vectors.add(*located)
+        return self._indexed_seq >= scope.rebuild_seq
 
     def match_terms(self, weights: Mapping[str, float]) -> KeywordMatch:
         ids = term_ids(weights).tolist()
@@ -90,7 +105,9 @@ class EntryIndex:
             return None
         nearest = None
         if scope.large:
-            found = chroma.nearest(shelf_of(scope), query.vector, candidates)
+            found = chroma.nearest(shelf_of(scope.id, scope.large), query.vector, candidates)
+            if not found and scope.indexed_seq >= scope.rebuild_seq:
+                raise VectorsLostError
             nearest = self._locate(found)
         return self._vectors.match(query, len(self), nearest)
 

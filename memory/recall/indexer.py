@@ -4,7 +4,17 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    case,
+    delete,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 
 from contextmode.memory.recall.entries import INDEX_JOB, Scope, scope_by_id
 from contextmode.memory.storage.database import AnyRow, Database
@@ -24,14 +34,14 @@ def of_model(model: str | ColumnElement[str]) -> ColumnElement[bool]:
     return (vectors.c.entry_id == entries.c.id) & (vectors.c.model == model)
 
 
-def shelf_of(scope: Scope) -> Shelf:
-    if scope.large:
-        return Shelf(f"scope-{scope.id}", searched=True)
-    return Shelf(f"shared-{scope.id // _SCOPES_PER_SHELF}", searched=False)
+def shelf_of(scope_id: int, large: bool) -> Shelf:
+    if large:
+        return Shelf(f"scope-{scope_id}", searched=True)
+    return Shelf(f"shared-{scope_id // _SCOPES_PER_SHELF}", searched=False)
 
 
-def vector_ids(scope: Scope, seq: int, pieces: int) -> list[str]:
-    return [f"{scope.id}:{seq}:{piece}" for piece in range(pieces)]
+def vector_ids(scope_id: int, seq: int, pieces: int) -> list[str]:
+    return [f"{scope_id}:{seq}:{piece}" for piece in range(pieces)]
 
 
 def seq_of(vector_id: str) -> int:
@@ -43,7 +53,7 @@ def indexed_ids(connection: Connection, scope: Scope, after_seq: int) -> list[st
     pieces = select(entries.c.seq, vectors.c.pieces).join(vectors).order_by(entries.c.seq)
     within = entries.c.seq.between(after_seq + 1, scope.indexed_seq)
     rows = connection.execute(pieces.where(entries.c.scope_id == scope.id, within)).all()
-    return [vector_id for seq, count in rows for vector_id in vector_ids(scope, seq, count)]
+    return [vector_id for seq, count in rows for vector_id in vector_ids(scope.id, seq, count)]
 
 
 def count_unindexed(connection: Connection) -> int:
@@ -59,8 +69,29 @@ def schedule_rebuild(connection: Connection, *which: ColumnElement[bool]) -> Non
     wanted = select(scopes.c.tenant, literal(INDEX_JOB), scopes.c.id, literal(time.time()))
     columns = ["tenant", "kind", "subject", "due"]
     connection.execute(insert(jobs).from_select(columns, wanted.where(scopes.c.seq > 0, *which)))
-    lost = {"indexed_seq": 0, "rebuild_seq": scopes.c.seq, "epoch": scopes.c.epoch + 1}
-    connection.execute(update(scopes).where(*which).values(lost))
+    reached = case(
+        (scopes.c.indexed_seq > scopes.c.rebuild_seq, scopes.c.indexed_seq),
+        else_=scopes.c.rebuild_seq,
+    )
+    connection.execute(update(scopes).where(*which).values(indexed_seq=0, rebuild_seq=reached))
+
+
+def stored_copies(
+    connection: Connection, scope: Scope, after_seq: int, model: str
+) -> tuple[dict[str, Vectors], int]:
+    """SQL's copies of what Chroma has lost, by id, and the entry up to which none is missing."""
+    copies = (
+        select(entries.c.seq, vectors.c.pieces, vectors.c.data)
+        .outerjoin_from(entries, vectors, of_model(model))
+        .where(entries.c.scope_id == scope.id)
+        .where(entries.c.seq.between(after_seq + 1, scope.rebuild_seq))
+    )
+    found: dict[str, Vectors] = {}
+    for row in connection.execute(copies.order_by(entries.c.seq)).all():
+        if row.data is None:
+            return found, row.seq - 1
+        found.update(zip(vector_ids(scope.id, row.seq, row.pieces), _block(row), strict=True))
+    return found, scope.rebuild_seq
 
 
 class Indexer:
@@ -83,23 +114,19 @@ class Indexer:
         """The job: index the scope's next entries. Repeating a step after a crash does no harm."""
         with self._database.reading() as connection:
             scope = scope_by_id(connection, scope_id)
-            if scope is None:
-                return None
-            rows = _next_rows(connection, scope, scope.indexed_seq, self._encoder.identity)
-            its_own = select(stale_vectors).where(stale_vectors.c.scope_id == scope.id)
+            its_own = select(stale_vectors).where(stale_vectors.c.scope_id == scope_id)
             stale = connection.execute(its_own.limit(_STEP_ENTRIES)).all()
+            model = self._encoder.identity
+            rows = _next_rows(connection, scope, scope.indexed_seq, model) if scope else []
+        if scope is None:
+            return self._clear_after(scope_id, stale)
         made = self._embed([row for row in rows if row.data is None])
         self._put(scope, rows, made)
-        if stale:  # after the new are in: emptying a collection first leaves many unreachable
-            ids = [each for row in stale for each in vector_ids(scope, row.seq, row.pieces)]
-            self._chroma.delete(shelf_of(scope), ids)
+        # After the new are in: emptying a collection first leaves many unreachable.
+        self._delete(shelf_of(scope.id, scope.large), stale)
         reached = rows[-1].seq if rows else scope.seq
-        with self._database.writing() as connection:
-            _keep_copies(connection, scope, rows, made, self._encoder.identity)
-            if stale:
-                connection.execute(
-                    delete(stale_vectors).where(stale_vectors.c.id.in_(row.id for row in stale))
-                )
+        with self._database.writing(scope.id) as connection:
+            _keep_copies(connection, scope, rows, made, model)
             unmoved = (scopes.c.id == scope.id, scopes.c.indexed_seq == scope.indexed_seq)
             connection.execute(update(scopes).where(*unmoved).values(indexed_seq=reached))
             self._embedded(
@@ -113,6 +140,20 @@ class Indexer:
             self._move_to_own_shelf(scope._replace(indexed_seq=reached))
         return None
 
+    def _clear_after(self, scope_id: int, stale: Sequence[AnyRow]) -> float | None:
+        """The scope was erased, or merged into another."""
+        self._chroma.drop(shelf_of(scope_id, large=True))
+        self._delete(shelf_of(scope_id, large=False), stale)
+        return time.time() if len(stale) == _STEP_ENTRIES else None
+
+    def _delete(self, shelf: Shelf, stale: Sequence[AnyRow]) -> None:
+        if stale:
+            ids = [each for row in stale for each in vector_ids(row.scope_id, row.seq, row.pieces)]
+            self._chroma.delete(shelf, ids)
+            with self._database.bookkeeping() as connection:
+                done = stale_vectors.c.id.in_(row.id for row in stale)
+                connection.execute(delete(stale_vectors).where(done))
+
     def _embed(self, rows: Sequence[AnyRow]) -> dict[int, Vectors]:
         if not rows:
             return {}
@@ -124,13 +165,11 @@ class Indexer:
     def _put(self, scope: Scope, rows: Sequence[AnyRow], made: dict[int, Vectors]) -> None:
         ids, blocks = [], []
         for row in rows:
-            block = made.get(row.id)
-            if block is None:
-                block = np.frombuffer(row.data, "<f4").reshape(row.pieces, -1)
-            ids += vector_ids(scope, row.seq, len(block))
+            block = made[row.id] if row.id in made else _block(row)
+            ids += vector_ids(scope.id, row.seq, len(block))
             blocks.append(block)
         if ids:
-            self._chroma.put(shelf_of(scope), ids, np.concatenate(blocks))
+            self._chroma.put(shelf_of(scope.id, scope.large), ids, np.concatenate(blocks))
 
     def _count_vectors(self, scope: Scope) -> int:
         total = select(func.sum(vectors.c.pieces)).join_from(entries, vectors)
@@ -147,11 +186,15 @@ class Indexer:
                 break
             self._put(moved, rows, {})
             seq = rows[-1].seq
-        with self._database.writing() as connection:
+        with self._database.writing(scope.id) as connection:
             switch = update(scopes).where(scopes.c.id == scope.id)
             connection.execute(switch.values(large=True, epoch=scopes.c.epoch + 1))
             left_behind = indexed_ids(connection, scope, 0)
-        self._chroma.delete(shelf_of(scope), left_behind)
+        self._chroma.delete(shelf_of(scope.id, scope.large), left_behind)
+
+
+def _block(copy: AnyRow) -> Vectors:
+    return np.frombuffer(copy.data, "<f4").reshape(copy.pieces, -1)
 
 
 def _next_rows(connection: Connection, scope: Scope, after_seq: int, model: str) -> list[AnyRow]:
@@ -183,11 +226,12 @@ def _keep_copies(
     made: dict[int, Vectors],
     model: str,
 ) -> None:
-    """An entry may have been removed since the step began, which leaves its new vectors stale."""
+    """An entry may have gone or moved since the step began, which leaves its new vectors stale."""
     if not made:
         return
-    present = set(connection.scalars(select(entries.c.id).where(entries.c.id.in_(made))))
-    connection.execute(delete(vectors).where(vectors.c.entry_id.in_(made)))
+    here = select(entries.c.id).where(entries.c.id.in_(made), entries.c.scope_id == scope.id)
+    present = set(connection.scalars(here))
+    connection.execute(delete(vectors).where(vectors.c.entry_id.in_(present)))
     copies, stale = [], []
     for row in rows:
         if (block := made.get(row.id)) is not None:

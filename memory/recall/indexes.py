@@ -13,6 +13,7 @@ from contextmode.memory.recall.query import Query
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import scopes
 from contextmode.retrieval.chroma import ChromaIndex
+from contextmode.retrieval.encoder.spec import QueryVector
 from contextmode.retrieval.errors import UnavailableError
 from contextmode.retrieval.similarity import VectorMatch
 
@@ -25,11 +26,17 @@ Index = TypeVar("Index", bound=EntryIndex)
 
 class Indexes:
     def __init__(
-        self, database: Database, chroma: ChromaIndex, cache: Cache, hurry: Callable[[int], None]
+        self,
+        database: Database,
+        chroma: ChromaIndex,
+        cache: Cache,
+        model: str,
+        hurry: Callable[[int], None],
     ) -> None:
         self._database = database
         self._chroma = chroma
         self._cache = cache
+        self._model = model
         self._hurry = hurry
 
     @contextmanager
@@ -46,16 +53,30 @@ class Indexes:
             self._hurry(scope.id)
         if query.vector is None:
             return None
-        if scope.indexed_seq < (scope.seq if self._chroma.failing else scope.rebuild_seq):
+        if self._chroma.failing and scope.indexed_seq < scope.seq:
             query.degraded.add("vector_index")
         try:
-            index.load_vectors(self._database, self._chroma, scope)
-            return index.match_vector(query.vector, self._chroma, scope, candidates)
-        except VectorsLostError:
-            with self._database.writing() as connection:
-                # Unless the scope has changed under us, which explains the loss.
-                schedule_rebuild(connection, scopes.c.id == scope.id, scopes.c.epoch == scope.epoch)
+            try:
+                return self._match(index, scope, query, query.vector, candidates)
+            except VectorsLostError:
+                return self._match(index, self._rebuilding(scope), query, query.vector, candidates)
         except UnavailableError as error:
             logger.warning("recall uses keywords only: %s", error)
         query.degraded.add("vector_index")
         return None
+
+    def _match(
+        self, index: EntryIndex, scope: Scope, query: Query, vector: QueryVector, candidates: int
+    ) -> VectorMatch | None:
+        index.load_vectors(self._database, self._chroma, scope)
+        if not index.load_copies(self._database, scope, self._model):
+            query.degraded.add("vector_index")
+        return index.match_vector(vector, self._chroma, scope, candidates)
+
+    def _rebuilding(self, scope: Scope) -> Scope:
+        with self._database.writing(scope.id) as connection:
+            # Unless the scope has changed under us, which explains the loss.
+            unchanged = (scopes.c.epoch == scope.epoch, scopes.c.indexed_seq >= scope.indexed_seq)
+            schedule_rebuild(connection, scopes.c.id == scope.id, *unchanged)
+        lost = max(scope.indexed_seq, scope.rebuild_seq, 1)
+        return scope._replace(indexed_seq=0, rebuild_seq=lost)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, select, update
 
-from contextmode.memory.recall.entries import Scope, outdate_caches, remove_entries
+from contextmode.memory.facts.claims import remove_claims
+from contextmode.memory.recall.entries import Scope, remove_entries
 from contextmode.memory.sessions.alignment import (
     Mark,
     align_history,
@@ -86,24 +87,22 @@ def recognise(
 def abandon(connection: Connection, state: SessionState, position: int) -> None:
     """Keep the events from `position` on, but let nothing that came of them be used again."""
     left = (events.c.session_id == state.id, events.c.position >= position)
-    ids, keys = select(events.c.id).where(*left), select(events.c.key).where(*left)
     connection.execute(update(events).where(*left).values(abandoned=True))
-    connection.execute(
-        update(tool_runs).where(tool_runs.c.event_id.in_(ids)).values(superseded=True)
-    )
-    remove_entries(connection, state.scope, entries.c.event_id.in_(ids))
-    said = (
-        claims.c.scope_id == state.scope.id,
-        claims.c.session == state.name,
-        claims.c.event.in_(keys),
-    )
-    if gone := connection.scalars(delete(claims).where(*said).returning(claims.c.id)).all():
-        remove_entries(
-            connection, state.scope, entries.c.kind == "fact", entries.c.key.in_(map(str, gone))
-        )
-        outdate_caches(connection, state.scope)
+    runs = update(tool_runs).where(tool_runs.c.event_id.in_(select(events.c.id).where(*left)))
+    connection.execute(runs.values(superseded=True))
+    withdraw(connection, state, *left)
     if state.summarised >= position:
         discard_summaries(connection, state)
+
+
+def withdraw(connection: Connection, state: SessionState, *which: ColumnElement[bool]) -> int:
+    """Take these events out of windows and recall, with their facts, and count the facts."""
+    ids, keys = select(events.c.id).where(*which), select(events.c.key).where(*which)
+    this = update(sessions).where(sessions.c.id == state.id)
+    connection.execute(this.values(revision=sessions.c.revision + 1))
+    remove_entries(connection, state.scope, entries.c.event_id.in_(ids))
+    said = (claims.c.session == state.name, claims.c.event.in_(keys))
+    return remove_claims(connection, state.scope, *said)
 
 
 def note_resending(connection: Connection, state: SessionState) -> None:

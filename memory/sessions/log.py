@@ -124,7 +124,7 @@ def _insert(
     if runs := [(row, prepared.run) for row, prepared in added if prepared.run]:
         add_runs(connection, state, runs)
     # Embedding the turns asks for it sooner; this is for when they cannot be embedded.
-    jobs.request(connection, state.scope.tenant, DIGEST_JOB, state.id, delayed=True)
+    jobs.request(connection, state.scope.tenant, DIGEST_JOB, state.id, jobs.GATHERING_SECONDS)
 
 
 def list_events(

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, case, func, insert, select, update
 
 from contextmode.memory import jobs
 from contextmode.memory.errors import ConflictError, NotFoundError
 from contextmode.memory.recall.entries import SCOPE_COLUMNS, Scope, ensure_scope, merge_scope
 from contextmode.memory.storage.database import AnyRow
-from contextmode.memory.storage.tables import digests, scopes, sessions
+from contextmode.memory.storage.tables import digests, events, scopes, sessions
 from contextmode.memory.validation import Checked, Id, PageSize, Time
 
 DIGEST_JOB = "digest"
@@ -34,6 +34,7 @@ class SessionState(NamedTuple):
     task: str | None
     has_runs: bool
     resends: bool
+    revision: int
     active_at: float
     ended_at: datetime | None
     summary: str | None
@@ -84,6 +85,12 @@ def session_by_id(connection: Connection, session_id: int) -> SessionState | Non
     return _state(connection.execute(_BY_ID, {"id": session_id}).first())
 
 
+def still_valid(connection: Connection, state: SessionState) -> SessionState | None:
+    """The session now, unless it or any of its events were erased or abandoned since `state`."""
+    now = session_by_id(connection, state.id)
+    return now if now and now.revision == state.revision else None
+
+
 def find_session(connection: Connection, key: SessionKey) -> SessionState | None:
     state = _state(connection.execute(_BY_NAME, {"tenant": key.tenant, "name": key.name}).first())
     if state and key.user is not None and state.user not in (None, key.user):
@@ -108,7 +115,17 @@ def without_memory(state: SessionState | None, key: SessionKey) -> SessionState:
     if state is not None:
         return state._replace(scope=nothing, user=state.user or key.user)
     counts = dict.fromkeys(
-        ("id", "length", "topic", "numbered", "summarised", "extracted", "read_by_model"), 0
+        (
+            "id",
+            "length",
+            "topic",
+            "numbered",
+            "summarised",
+            "extracted",
+            "read_by_model",
+            "revision",
+        ),
+        0,
     )
     blank: dict[str, Any] = dict.fromkeys(SessionState._fields) | counts
     return SessionState(**blank)._replace(
@@ -137,6 +154,11 @@ def open_session(connection: Connection, key: SessionKey) -> SessionState:
     return get_session(connection, key)
 
 
+def lockable_scope(state: SessionState | None, key: SessionKey) -> int | None:
+    """The one scope that a write changes, unless it also creates the session or identifies it."""
+    return state.scope.id if state and key.user in (None, state.user) else None
+
+
 def end_session(connection: Connection, state: SessionState) -> None:
     """Unless an event has arrived since `state` was read, which keeps the session open."""
     unchanged = update(sessions).where(sessions.c.id == state.id, sessions.c.length == state.length)
@@ -155,7 +177,9 @@ def list_sessions(
 ) -> list[SessionInfo]:
     """The most recently created first."""
     own = sessions.c
-    found = select(sessions, digests.c.text).outerjoin(digests).where(own.tenant == tenant)
+    counted = select(func.count()).where(events.c.session_id == own.id).scalar_subquery()
+    held = case((own.revision > 0, counted), else_=own.length).label("held")  # some may be erased
+    found = select(sessions, held, digests.c.text).outerjoin(digests).where(own.tenant == tenant)
     if name is not None:
         found = found.where(own.name == name)
     if wanted.user is not None:
@@ -171,7 +195,7 @@ def list_sessions(
         found = found.where(own.id < get_session(connection, SessionKey(tenant, wanted.after)).id)
     return [
         SessionInfo(
-            row.name, row.user, row.group, row.length, row.created_at,
+            row.name, row.user, row.group, row.held, row.created_at,
             datetime.fromtimestamp(row.active_at, UTC), row.ended_at, row.text,
         )
         for row in connection.execute(found.order_by(own.id.desc()).limit(wanted.limit))

@@ -100,9 +100,14 @@ class View:
 
 class Window:
     def __init__(self) -> None:
-        self._events: list[HeldEvent] = []  # consecutive positions
+        self._reset(revision=0)
+
+    def _reset(self, revision: int) -> None:
+        self._revision = revision
+        self._events: list[HeldEvent] = []  # with none left out between
         self._instructions: dict[int, HeldEvent] = {}
         self._opener: tuple[int, list[HeldEvent]] = (0, [])  # and the position it was sought for
+        self._start = 1  # later, once its first events are known to be gone
         self._weight = 0
         self._event_bytes = 0
 
@@ -115,6 +120,8 @@ class Window:
         """At least the last `tokens` and the last `length` events, where it has as many."""
         if not state.length:
             return View([], [], 1)
+        if state.revision > self._revision:
+            self._reset(state.revision)
 
         def load(statement: Select[Any], last: int, after: int = 0) -> list[HeldEvent]:
             with database.reading() as connection:
@@ -132,8 +139,12 @@ class Window:
                 self._note(load(_FIRST_SYSTEM, state.length) + load(_LAST_SYSTEM, state.length))
             self._note(added)
             self._insert(len(self._events), added)
-        while (self._weight < tokens or len(self._events) < length) and self._first > 1:
-            self._insert(0, load(_PAGE_AFTER, self._first - 1))
+        if not self._events:  # all were erased
+            return View([], [], state.length + 1)
+        while (self._weight < tokens or len(self._events) < length) and self._first > self._start:
+            if not (older := load(_PAGE_AFTER, self._first - 1)):
+                self._start = self._first
+            self._insert(0, older)
         self._trim(tokens, length)
         if self._opener[0] != self._first:
             midway = self._first > 1 and self._events[0].event.type != "user_input"

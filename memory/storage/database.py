@@ -1,70 +1,87 @@
-"""Connections and transactions. Driver errors are translated here."""
+"""Connections and transactions, whatever the database. Driver errors are translated here."""
 
 import json
-import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from sqlalchemy import URL, Connection, Row, create_engine, delete, event, insert, select
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy import URL, Connection, Row, create_engine, delete, insert, select
+from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from contextmode.memory.storage.schema import migrate
 from contextmode.memory.storage.tables import settings
 from contextmode.retrieval.door import Door
-from contextmode.retrieval.errors import UnavailableError
+from contextmode.retrieval.errors import ContextModeError, UnavailableError
 
 AnyRow = Row[*tuple[Any, ...]]
 
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 
+class Database(ABC):
+    shared: ClassVar[bool]  # other processes may be serving from it
 
-class Database:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, url: URL, **options: Any) -> None:
         self._engine = create_engine(
-            URL.create("sqlite", database=str(file)),
-            connect_args={"timeout": 30},
-            pool_size=8,
+            url,
             max_overflow=-1,
             pool_use_lifo=True,
             hide_parameters=True,  # errors would otherwise quote users' text
             json_serializer=partial(json.dumps, ensure_ascii=False),
+            **options,
         )
-        event.listen(self._engine, "connect", _configure)
-        # Writers queue here, since SQLite's own wait sleeps in steps of many milliseconds.
-        self._write_lock = threading.Lock()
         self._door = Door()
-        try:
-            with self.reading() as connection:
-                migrate(connection)
-        except BaseException:
-            self.close()
-            raise
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Each statement sees what is committed when it starts, and blocks nobody."""
-        try:
-            with self._door, self._engine.connect() as connection:
-                yield connection
-        except IntegrityError:
-            raise  # a fault of ours, which must not pass for an outage
-        except DatabaseError as error:
-            raise UnavailableError(f"the database failed: {error.orig}") from error
-
-    @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction, durable when the block ends."""
-        with self._write_lock, self.reading() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._in_use(), self._engine.connect() as connection:
             yield connection
-            connection.commit()
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        """All statements see the same moment, and block nobody."""
+
+    @abstractmethod
+    def writing(self, scope_id: int | None = None) -> AbstractContextManager[Connection]:
+        """One transaction, durable when the block ends, with no other writer beside it.
+
+        With `scope_id` it promises to change only that scope and its sessions, so that writers to
+        other scopes may go on.
+        """
+
+    @abstractmethod
+    def bookkeeping(self) -> AbstractContextManager[Connection]:
+        """A transaction that changes no scope, and whose loss in a power cut would do no harm."""
+
+    @abstractmethod
+    def lease(self, kind: str, subject: int) -> AbstractContextManager[bool]:
+        """Whether this process alone has the job, until the block ends or the process does."""
+
+    @abstractmethod
+    def join(self, alone: bool) -> bool:
+        """Count as one of the store's engines until closed, and tell whether it is the only one."""
+
+    @abstractmethod
+    def scrub(self) -> bool:
+        """Clear what deleted rows left in the files. False if it must be tried again."""
 
     def close(self) -> None:
         self._door.close()
         self._engine.dispose()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        try:
+            with self._door:
+                yield
+        except IntegrityError:
+            raise  # a fault of ours, which must not pass for an outage
+        except DBAPIError as error:
+            raise self._translated(error) from None  # the driver's error may quote a row
+
+    def _translated(self, error: DBAPIError) -> ContextModeError:
+        cause = str(error.orig).partition("\n")[0]
+        return UnavailableError(f"the database failed: {cause}")
 
 
 def get_setting(connection: Connection, key: str) -> str | None:
@@ -76,9 +93,3 @@ def put_setting(connection: Connection, key: str, value: str | None) -> None:
     connection.execute(delete(settings).where(settings.c.key == key))
     if value is not None:
         connection.execute(insert(settings).values(key=key, value=value))
-
-
-def _configure(driver_connection: Any, _record: object) -> None:
-    driver_connection.isolation_level = None  # transactions begin where we say, not the driver
-    for pragma in _PRAGMAS:
-        driver_connection.execute(f"PRAGMA {pragma}")

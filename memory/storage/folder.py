@@ -14,20 +14,23 @@ ADDRESS_NAME = "address"  # holds the URL of the server that owns the folder, if
 
 
 class DataFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, exclusive: bool = True) -> None:
+        """Workers whose data is all on servers keep only settings in it, and take no lock."""
         self.path = path.expanduser().resolve()
         self.database = self.path / DATABASE_NAME
         self.chroma = self.path / "chroma"
         self._lock = filelock.FileLock(self.path / "lock", thread_local=False)
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock.acquire(blocking=False)
-            (self.path / ADDRESS_NAME).unlink(missing_ok=True)  # of a server that was killed
+            if exclusive:
+                self._lock.acquire(blocking=False)
+                (self.path / ADDRESS_NAME).unlink(missing_ok=True)  # of a server that was killed
         except filelock.Timeout:
             raise StoreError(
                 f"the data folder {self.path} is locked: it is in use by another process or "
                 "engine, and embedded Chroma cannot be shared. Share one Engine between threads, "
-                "or run `contextmode serve` and call it from each process with contextmode.Client"
+                "or run `contextmode serve` and call it from each process with contextmode.Client, "
+                "or set database_url and chroma_url"
             ) from None
         except OSError as error:
             raise StoreError(f"cannot use {self.path} as the data folder: {error}") from error

@@ -20,7 +20,7 @@ from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
 # SQLite numbers rows only under the type INTEGER, which is 64 bits wide there and 32 on PostgreSQL.
-_BigId: Any = BigInteger().with_variant(Integer, "sqlite")
+BigId: Any = BigInteger().with_variant(Integer, "sqlite")
 # Ids name vectors and cache entries, so one that was deleted must never be given out again.
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
@@ -42,8 +42,8 @@ class Row(SQLModel, registry=registry()):
     """Has a registry of its own, so that an application's SQLModel tables do not mix with ours."""
 
 
-class _TenantRow(Row):
-    id: int | None = Field(default=None, primary_key=True, sa_type=_BigId)
+class TenantRow(Row):
+    id: int | None = Field(default=None, primary_key=True, sa_type=BigId)
     tenant: str
 
 
@@ -56,7 +56,7 @@ class SettingRow(Row, table=True):
     value: str
 
 
-class ScopeRow(_TenantRow, table=True):
+class ScopeRow(TenantRow, table=True):
     """What one search looks through: a user's memory, an anonymous session's, or a collection."""
 
     __tablename__ = "scope"
@@ -72,7 +72,7 @@ class ScopeRow(_TenantRow, table=True):
     claims: int = 0  # how many have been made in it
 
 
-class SessionRow(_TenantRow, table=True):
+class SessionRow(TenantRow, table=True):
     __tablename__ = "session"
     __table_args__ = (
         UniqueConstraint("tenant", "name"),
@@ -82,7 +82,7 @@ class SessionRow(_TenantRow, table=True):
 
     name: str
     user: str | None = None
-    scope_id: int = Field(foreign_key="scope.id", index=True, sa_type=_BigId)
+    scope_id: int = Field(foreign_key="scope.id", index=True, sa_type=BigId)
     policy: str | None = None  # JSON: a configured name, or the fields that were set
     length: int = 0  # the number of events, and so the newest one's position
     group: str | None = None
@@ -94,12 +94,14 @@ class SessionRow(_TenantRow, table=True):
     task: str | None = None  # of the newest tool run that named one
     has_runs: bool = False
     resends: bool = False  # its client sends the proxy its history, and not only what is new
+    # Advances when events are erased or abandoned, which a window cannot catch up with.
+    revision: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
     active_at: float  # when the last event arrived, whatever time it gave
     created_at: datetime
     ended_at: datetime | None = None
 
 
-class EventRow(_TenantRow, table=True):
+class EventRow(TenantRow, table=True):
     __tablename__ = "event"
     __table_args__ = (
         UniqueConstraint("session_id", "position"),
@@ -114,7 +116,7 @@ class EventRow(_TenantRow, table=True):
         ),
     )
 
-    session_id: int = Field(foreign_key="session.id", sa_type=_BigId)
+    session_id: int = Field(foreign_key="session.id", sa_type=BigId)
     position: int
     key: str  # the id that the application knows
     type: str
@@ -131,7 +133,7 @@ class EventRow(_TenantRow, table=True):
     message: dict[str, Any] = Field(sa_type=JSON)
 
 
-class EntryRow(_TenantRow, table=True):
+class EntryRow(TenantRow, table=True):
     """A searchable text, such as an event's, with all that ranking needs in one row."""
 
     __tablename__ = "entry"
@@ -147,9 +149,9 @@ class EntryRow(_TenantRow, table=True):
         _NEVER_REUSE_IDS,
     )
 
-    scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
+    scope_id: int = Field(foreign_key="scope.id", sa_type=BigId)
     seq: int
-    event_id: int | None = Field(default=None, foreign_key="event.id", index=True, sa_type=_BigId)
+    event_id: int | None = Field(default=None, foreign_key="event.id", index=True, sa_type=BigId)
     kind: str
     key: str
     session: str | None
@@ -175,7 +177,7 @@ class VectorRow(Row, table=True):
     __tablename__ = "vector"
 
     entry_id: int = Field(
-        primary_key=True, foreign_key="entry.id", ondelete="CASCADE", sa_type=_BigId
+        primary_key=True, foreign_key="entry.id", ondelete="CASCADE", sa_type=BigId
     )
     tenant: str
     model: str  # another model's copy is replaced only once the new one has made its own
@@ -183,23 +185,23 @@ class VectorRow(Row, table=True):
     data: bytes  # little-endian 32-bit floats, piece after piece
 
 
-class StaleVectorRow(_TenantRow, table=True):
+class StaleVectorRow(TenantRow, table=True):
     """Vectors of a removed entry that Chroma still holds."""
 
     __tablename__ = "stale_vector"
 
-    scope_id: int = Field(index=True, sa_type=_BigId)
+    scope_id: int = Field(index=True, sa_type=BigId)
     seq: int
     pieces: int
 
 
-class SummaryRow(_TenantRow, table=True):
+class SummaryRow(TenantRow, table=True):
     """One segment of a session, made from the raw events at positions `first` to `last`."""
 
     __tablename__ = "summary"
     __table_args__ = (UniqueConstraint("session_id", "first"),)
 
-    session_id: int = Field(foreign_key="session.id", sa_type=_BigId)
+    session_id: int = Field(foreign_key="session.id", sa_type=BigId)
     first: int
     last: int
     at: datetime
@@ -214,7 +216,7 @@ class DigestRow(Row, table=True):
 
     __tablename__ = "digest"
 
-    session_id: int = Field(primary_key=True, foreign_key="session.id", sa_type=_BigId)
+    session_id: int = Field(primary_key=True, foreign_key="session.id", sa_type=BigId)
     tenant: str
     segmented: int  # events up to this position belong to a segment
     source_tokens: int  # of all the events that it covers
@@ -222,7 +224,7 @@ class DigestRow(Row, table=True):
     pool: list[Any] = Field(sa_type=JSON)  # the best clauses so far, as they were said
 
 
-class GroupEntryRow(_TenantRow, table=True):
+class GroupEntryRow(TenantRow, table=True):
     __tablename__ = "group_entry"
     __table_args__ = (UniqueConstraint("tenant", "group", "key"), _NEVER_REUSE_IDS)
 
@@ -243,9 +245,9 @@ class ToolRunRow(Row, table=True):
         Index("ix_tool_run_order", "session_id", "event_id"),
     )
 
-    event_id: int = Field(primary_key=True, foreign_key="event.id", sa_type=_BigId)
+    event_id: int = Field(primary_key=True, foreign_key="event.id", sa_type=BigId)
     tenant: str
-    session_id: int = Field(foreign_key="session.id", sa_type=_BigId)
+    session_id: int = Field(foreign_key="session.id", sa_type=BigId)
     tool: str
     call: str  # a hash of the tool and its arguments
     task: str | None
@@ -258,7 +260,7 @@ class ToolRunRow(Row, table=True):
     arguments: Any = Field(sa_type=_JsonText)
 
 
-class DocumentRow(_TenantRow, table=True):
+class DocumentRow(TenantRow, table=True):
     """Its passages are the entries of its scope that carry its key."""
 
     __tablename__ = "document"
@@ -268,7 +270,7 @@ class DocumentRow(_TenantRow, table=True):
         _NEVER_REUSE_IDS,
     )
 
-    scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
+    scope_id: int = Field(foreign_key="scope.id", sa_type=BigId)
     key: str
     label: str  # what citations call it
     title: str | None
@@ -283,7 +285,7 @@ class DocumentRow(_TenantRow, table=True):
     outline: Any = Field(sa_type=_JsonText)  # of source code
 
 
-class ClaimRow(_TenantRow, table=True):
+class ClaimRow(TenantRow, table=True):
     """Appended and never overwritten, but for `pinned`. `Fact` explains the fields."""
 
     __tablename__ = "claim"
@@ -294,7 +296,7 @@ class ClaimRow(_TenantRow, table=True):
         _NEVER_REUSE_IDS,
     )
 
-    scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
+    scope_id: int = Field(foreign_key="scope.id", sa_type=BigId)
     subject: str  # empty in a user's scope
     mention: str  # the subject as an input would name it
     key: str
@@ -315,20 +317,20 @@ class ClaimRow(_TenantRow, table=True):
     value: Any = Field(sa_type=_JsonText)
 
 
-class VerdictRow(_TenantRow, table=True):
+class VerdictRow(TenantRow, table=True):
     """Whether a source was right about one fact, by its latest resolution."""
 
     __tablename__ = "verdict"
     __table_args__ = (UniqueConstraint("scope_id", "subject", "key", "source"),)
 
-    scope_id: int = Field(foreign_key="scope.id", sa_type=_BigId)
+    scope_id: int = Field(foreign_key="scope.id", sa_type=BigId)
     subject: str
     key: str
     source: str
     right: bool
 
 
-class JobRow(_TenantRow, table=True):
+class JobRow(TenantRow, table=True):
     """Work that a write left to do. One row stands for all that is due on its subject."""
 
     __tablename__ = "job"
@@ -339,7 +341,7 @@ class JobRow(_TenantRow, table=True):
     )
 
     kind: str
-    subject: int = Field(sa_type=_BigId)
+    subject: int = Field(sa_type=BigId)
     version: int = 0  # advances with each request, so that one made during a run is not lost
     due: float
     requested: bool = True  # by a write, rather than by its own timer
@@ -347,23 +349,39 @@ class JobRow(_TenantRow, table=True):
     error: str | None = None
 
 
-def _table(row: type[Row]) -> Table:
+class KeyRow(Row, table=True):
+    """A revoked key's row stays, so that revoking the last one does not open the server."""
+
+    __tablename__ = "api_key"
+
+    id: str = Field(primary_key=True)
+    tenant: str
+    digest: str = Field(unique=True)
+    name: str | None
+    read_only: bool
+    rate_per_minute: int | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def table_of(row: type[Row]) -> Table:
     return cast(Table, row.__table__)  # type: ignore[attr-defined]
 
 
 # The hot paths use Core statements on these: four times faster than going through the models.
-settings = _table(SettingRow)
-scopes = _table(ScopeRow)
-sessions = _table(SessionRow)
-events = _table(EventRow)
-entries = _table(EntryRow)
-vectors = _table(VectorRow)
-stale_vectors = _table(StaleVectorRow)
-summaries = _table(SummaryRow)
-digests = _table(DigestRow)
-group_entries = _table(GroupEntryRow)
-tool_runs = _table(ToolRunRow)
-documents = _table(DocumentRow)
-claims = _table(ClaimRow)
-verdicts = _table(VerdictRow)
-jobs = _table(JobRow)
+settings = table_of(SettingRow)
+scopes = table_of(ScopeRow)
+sessions = table_of(SessionRow)
+events = table_of(EventRow)
+entries = table_of(EntryRow)
+vectors = table_of(VectorRow)
+stale_vectors = table_of(StaleVectorRow)
+summaries = table_of(SummaryRow)
+digests = table_of(DigestRow)
+group_entries = table_of(GroupEntryRow)
+tool_runs = table_of(ToolRunRow)
+documents = table_of(DocumentRow)
+claims = table_of(ClaimRow)
+verdicts = table_of(VerdictRow)
+jobs = table_of(JobRow)
+api_keys = table_of(KeyRow)

@@ -7,7 +7,13 @@ from sqlalchemy import update
 
 from contextmode.memory import jobs
 from contextmode.memory.facts.extractor import Extractor
-from contextmode.memory.sessions.records import DIGEST_JOB, SessionState, end_session, session_by_id
+from contextmode.memory.sessions.records import (
+    DIGEST_JOB,
+    SessionState,
+    end_session,
+    session_by_id,
+    still_valid,
+)
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import sessions
 from contextmode.memory.summaries import records, topics
@@ -66,7 +72,7 @@ class Digester:
         self.extract(state)
         self._summarise(state.id, state.length, rules, complete=True)
         if state.ended_at is None:
-            with self._database.writing() as connection:
+            with self._database.writing(state.scope.id) as connection:
                 end_session(connection, state)
         self._evict(state, rules.idle_seconds)
 
@@ -88,7 +94,7 @@ class Digester:
             return records.rolling_text(connection, state, digest, rules)
 
     def regenerate(self, state: SessionState) -> None:
-        with self._database.writing() as connection:
+        with self._database.writing(state.scope.id) as connection:
             if current := session_by_id(connection, state.id):
                 records.discard_summaries(connection, current)
                 jobs.request(connection, state.scope.tenant, DIGEST_JOB, state.id)
@@ -108,7 +114,7 @@ class Digester:
             )
         if numbering.through <= state.numbered:
             return False
-        with self._database.writing() as connection:
+        with self._database.writing(state.scope.id) as connection:
             topics.store_topics(connection, state, numbering)
             reached = {"numbered": numbering.through, "topic": state.topic + len(numbering.changes)}
             connection.execute(update(sessions).where(sessions.c.id == state.id).values(reached))
@@ -137,8 +143,8 @@ class Digester:
             made, digest = _digest(before, [turn for turn, _ in turns], segments, state, rules)
             digest = digest._replace(segmented=reach) if complete else digest
             rolling = records.rolling_text(connection, state, digest, rules)
-        with self._database.writing() as connection:
-            now = session_by_id(connection, state.id)
+        with self._database.writing(state.scope.id) as connection:
+            now = still_valid(connection, state)
             if now is None or (now.summarised, now.summary) != (state.summarised, state.summary):
                 return True  # another thread got there first: look again
             if records.load_digest(connection, now).segmented != before.segmented:

@@ -156,11 +156,11 @@ def replace_text(
         _index(connection, state, summary, counter)
 
 
-def discard_summaries(connection: Connection, state: SessionState) -> None:
+def discard_summaries(connection: Connection, state: SessionState) -> int:
     _unindex(connection, state)
-    for table in (summaries, digests):
-        connection.execute(delete(table).where(table.c.session_id == state.id))
+    connection.execute(delete(digests).where(digests.c.session_id == state.id))
     connection.execute(update(sessions).where(sessions.c.id == state.id).values(summarised=0))
+    return connection.execute(delete(summaries).where(summaries.c.session_id == state.id)).rowcount
 
 
 def find_summaries(

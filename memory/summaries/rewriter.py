@@ -8,7 +8,7 @@ from dataclasses import replace
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.errors import RefusedError
 from contextmode.memory.language.secrets import holds_secret
-from contextmode.memory.sessions.records import session_by_id
+from contextmode.memory.sessions.records import session_by_id, still_valid
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import summaries
 from contextmode.memory.summaries import records
@@ -56,8 +56,8 @@ class Rewriter:
             new = self._rewrite(old, turns, rules)
         except RefusedError as error:  # it would be refused again, and hold up the other segments
             new = replace(old, note=str(error))
-        with self._database.writing() as connection:
-            state = session_by_id(connection, session_id)
+        with self._database.writing(state.scope.id) as connection:
+            state = still_valid(connection, state)
             if (
                 state
                 and records.find_summaries(connection, *waiting, summaries.c.first == old.first)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from contextmode.context import Conflict, Context, Hit, Item
     from contextmode.engine import Engine
     from contextmode.errors import (
+        AccessError,
         BudgetError,
         ConflictError,
         ContextModeError,
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
         LimitError,
         ModelError,
         NotFoundError,
+        RateLimitError,
         StoreError,
         UnavailableError,
     )
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from contextmode.session import Session
 
 __all__ = [
+    "AccessError",
     "Async",
     "BudgetError",
     "Client",
@@ -44,6 +47,7 @@ __all__ = [
     "ModelError",
     "NotFoundError",
     "Policy",
+    "RateLimitError",
     "Session",
     "StoreError",
     "UnavailableError",

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 _HANDLES = ("session", "group")  # calls whose result has calls of its own
-_PARTS = ("facts", "documents", "tools")
+_PARTS = ("facts", "documents", "tools", "jobs", "keys", "inspection", "doctor", "archive")
 
 
 class Async:

@@ -2,6 +2,7 @@
 
 import atexit
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
@@ -9,12 +10,19 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from contextmode.answering import Answer, AskRequest, answer
+from contextmode.archive.archive import Archive
 from contextmode.context import Conflict, Hit
+from contextmode.doctor.doctor import Doctor
 from contextmode.documents import Documents
 from contextmode.facts import Facts, Profile
+from contextmode.forgetting import ForgetRequest, forget
 from contextmode.group import Group
+from contextmode.inspection.inspection import Inspection
+from contextmode.jobs import Jobs
 from contextmode.memory.chat_model import ChatModel
+from contextmode.memory.erasure.rows import Erased
 from contextmode.memory.facts.credibility import SourceInfo
+from contextmode.memory.keys import Keys
 from contextmode.memory.language.fields import Fields, FieldSpec
 from contextmode.memory.recall.indexer import count_unindexed
 from contextmode.memory.sessions import log, records
@@ -25,6 +33,7 @@ from contextmode.memory.validation import (
     Checked,
     Id,
     PageSize,
+    checked_id,
     checked_path,
 )
 from contextmode.planning import Plan, PlanRequest, make_plan
@@ -34,7 +43,7 @@ from contextmode.relay.relay import Relay
 from contextmode.retrieval.tokens import counter_for
 from contextmode.searching import SearchRequest, search
 from contextmode.session import Session
-from contextmode.settings import Settings, load_settings
+from contextmode.settings import Settings, load_settings, revealed
 
 
 class _SessionRequest(Checked):
@@ -55,15 +64,17 @@ class Health:
     degraded: list[str]
     backlog: int  # jobs that wait their turn
     failed_jobs: int  # jobs that failed when last tried, and will be tried again
+    parked_jobs: int  # those of them that have failed so often that they are tried once a day
     unindexed: int  # entries that can be found by keyword only
     cached_bytes: int  # held by windows and indexes
 
 
 class Engine:
     def __init__(self, path: Path, settings: Settings) -> None:
-        self.settings = settings
         self._policies = Policies(settings)
         options = StoreOptions(
+            database_url=revealed(settings.database_url),
+            chroma_url=settings.chroma_url,
             model=settings.model,
             device=settings.device,
             cache_dir=settings.cache_dir.expanduser().resolve(),
@@ -73,12 +84,13 @@ class Engine:
             chat_model=_chat_model(settings),
             fields=Fields(settings.fields),
             ranks=settings.sources,
+            kept_traces=settings.kept_traces,
+            retention_days=settings.retention_days,
         )
         counter_for(settings.tokenizer)  # a faulty one is refused before the folder is touched
         self._store = Store(path, options, self._policies.summary_rules)
-        self.documents = Documents(self._store, settings.tenant)
-        self.facts = Facts(self._store, settings.tenant)
-        self.relay = Relay(self._store, self._policies, settings.tenant)
+        self.keys = Keys(self._store.database)
+        self._bind(settings)
         # A script that forgets to close would otherwise cost the next start a rebuild.
         atexit.register(self.close)
 
@@ -87,6 +99,24 @@ class Engine:
         """Open or create a data folder. The encoder loads in the background."""
         folder = checked_path("path", path)
         return cls(folder, load_settings(folder, settings))
+
+    def for_tenant(self, tenant: str) -> Self:
+        """The same open store as another tenant sees it. Closing either closes both."""
+        other = copy(self)
+        other._bind(self.settings.model_copy(update={"tenant": checked_id("tenant", tenant)}))
+        return other
+
+    def _bind(self, settings: Settings) -> None:
+        """The one place where a tenant is applied."""
+        self.settings = settings
+        store, policies, tenant = self._store, self._policies, settings.tenant
+        self.documents = Documents(store, tenant)
+        self.facts = Facts(store, tenant)
+        self.relay = Relay(store, policies, tenant)
+        self.jobs = Jobs(store, tenant)
+        self.inspection = Inspection(store, policies, settings)
+        self.doctor = Doctor(store, policies, settings)
+        self.archive = Archive(store, policies, settings)
 
     def __enter__(self) -> Self:
         return self
@@ -201,6 +231,16 @@ class Engine:
         """Disagreements about facts that no resolution has settled."""
         return self.facts.conflicts(user=user, subject=subject, key=key, limit=limit)
 
+    def forget(
+        self, *, user: str | None = None, session: str | None = None, event: str | None = None
+    ) -> Erased:
+        """Erase a user, a session or one of its events, with all that was derived from it.
+
+        Beside a `session`, `user` only checks that it is theirs. `settle` purges the files.
+        """
+        asked = ForgetRequest.of(user=user, session=session, event=event)
+        return forget(self._store, self.settings.tenant, asked)
+
     def fields(self) -> dict[str, FieldSpec]:
         """The built-in and declared fields of facts."""
         return dict(self._store.fields.items())
@@ -233,8 +273,9 @@ class Engine:
         return make_plan(asked, sizes)
 
     def health(self) -> Health:
+        """Of the whole store."""
         degraded = self._store.degraded()
-        backlog, failed_jobs = self._store.workers.counts()
+        backlog, failed_jobs, parked_jobs = self._store.workers.counts()
         with self._store.database.reading() as connection:
             unindexed = count_unindexed(connection)
         cached_bytes = self._store.windows.nbytes + self._store.scopes.nbytes
@@ -243,6 +284,7 @@ class Engine:
             degraded,
             backlog,
             failed_jobs,
+            parked_jobs,
             unindexed,
             cached_bytes,
         )
@@ -251,5 +293,5 @@ class Engine:
 def _chat_model(settings: Settings) -> ChatModel | None:
     if settings.llm_url is None:
         return None
-    key = settings.llm_key.get_secret_value() if settings.llm_key else None
+    key = revealed(settings.llm_key)
     return ChatModel(settings.llm_url, settings.llm_model, key, settings.llm_timeout_seconds)

@@ -10,6 +10,7 @@ from contextmode.retrieval.errors import (
 )
 
 __all__ = [
+    "AccessError",
     "BudgetError",
     "ConflictError",
     "ContextModeError",
@@ -17,9 +18,18 @@ __all__ = [
     "LimitError",
     "ModelError",
     "NotFoundError",
+    "RateLimitError",
     "StoreError",
     "UnavailableError",
 ]
+
+
+class AccessError(ContextModeError):
+    """The server wants a key, or one that may do more."""
+
+
+class RateLimitError(ContextModeError):
+    """The key has made all the requests that it may for now."""
 
 
 class BudgetError(InvalidInputError):

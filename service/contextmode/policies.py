@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from contextmode.errors import InvalidInputError
-from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.sessions.records import SessionKey, SessionState
 from contextmode.memory.summaries.plan import MIN_SUMMARY_TOKENS, SummaryRules
 from contextmode.policy import Policy
 from contextmode.retrieval.tokens import TokenCounter, counter_for
@@ -19,7 +19,7 @@ class Policies:
         self._settings = settings
         self._default = settings.policies.get("default") or Policy()
         # A function cannot be stored, so it is held by session for as long as the engine is open.
-        self._functions: dict[str, Callable[[str], int]] = {}
+        self._functions: dict[tuple[str, str], Callable[[str], int]] = {}
 
     def resolve(self, policy: Policy | str) -> Policy:
         return self._named(policy) if isinstance(policy, str) else policy
@@ -35,16 +35,18 @@ class Policies:
         fields = policy.model_dump(exclude_unset=True)
         return json.dumps(fields, sort_keys=True, default=lambda _: _A_FUNCTION)
 
-    def hold_function(self, session: str, policy: Policy | str) -> None:
+    def hold_function(self, key: SessionKey, policy: Policy | str) -> None:
         if isinstance(policy, Policy) and callable(policy.tokenizer):
-            self._functions[session] = policy.tokenizer
+            self._functions[key.tenant, key.name] = policy.tokenizer
         else:
-            self._functions.pop(session, None)
+            self._functions.pop((key.tenant, key.name), None)
 
     def of(self, state: SessionState) -> Policy:
         policy = self._default if state.policy is None else self.resolve(_parse(state.policy))
-        if policy.tokenizer == _A_FUNCTION and state.name in self._functions:
-            return policy.model_copy(update={"tokenizer": self._functions[state.name]})
+        if policy.tokenizer == _A_FUNCTION and (
+            function := self._functions.get((state.scope.tenant, state.name))
+        ):
+            return policy.model_copy(update={"tokenizer": function})
         return policy
 
     def counter(self, policy: Policy) -> TokenCounter:

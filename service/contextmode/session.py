@@ -23,7 +23,9 @@ from contextmode.memory.summaries.records import Summary, summaries_of
 from contextmode.memory.validation import Checked, Count, PageSize, checked_id
 from contextmode.policies import Policies
 from contextmode.policy import Policy
+from contextmode.previewing import preview_context
 from contextmode.tools import Tools
+from contextmode.tracing import traced_context
 
 
 class _Page(Checked):
@@ -110,9 +112,10 @@ class Session:
     def extend(self, messages: Iterable[Mapping[str, Any] | BaseModel]) -> list[Event]:
         """Store OpenAI-shaped messages, all or none. Each may have the other fields of `add`."""
         batch = Batch.of(events=messages)
-        counter = self._policies.counter(self._policy_for(self._find()))
+        found = self._find()
+        counter = self._policies.counter(self._policy_for(found))
         prepared = [log.prepare(event, self.id, counter) for event in batch.events]
-        with self._opening() as (connection, state):
+        with self._opening(records.lockable_scope(found, self._key)) as (connection, state):
             return log.append(connection, state, prepared)
 
     def context(
@@ -139,7 +142,7 @@ class Session:
         state = self._find()
         policy = self._policy_for(state)
         counter = self._policies.counter(policy)
-        build = partial(build_context, self._store, policy, counter, request)
+        build = partial(traced_context, self._store, policy, counter, request)
         if state is None or not records.is_as_asked(state, self._key):
             # Tried first without memory, since a refusal must leave nothing stored.
             bare = policy if request.focus else policy.model_copy(update={"collections": ()})
@@ -149,8 +152,15 @@ class Session:
             state = self._open()
         try:
             return build(state)
-        except ScopeMovedError:  # the session was given to a user meanwhile, which happens once
-            return build(self._state())
+        except ScopeMovedError:  # the session was given to a user meanwhile, or erased
+            return build(self._open())
+
+    def preview(
+        self, /, input: str | list[dict[str, Any]] | None = None, **options: Any
+    ) -> Context:
+        """As `context`, but it leaves no trace, and a deferred session stays unopened."""
+        request = ContextRequest.of(input=input, **options)
+        return preview_context(self._store, self._policies, self._key, self._new_policy, request)
 
     def events(
         self, *, after: int = 0, limit: int | None = None, abandoned: bool = False
@@ -199,14 +209,14 @@ class Session:
         """Store what the caller asked for, where that is not stored already."""
         state = self._find()
         if state is None or not records.is_as_asked(state, self._key):
-            with self._opening() as (_, state):
+            with self._opening(records.lockable_scope(state, self._key)) as (_, state):
                 return state
         self._settle_key()
         return state
 
     @contextmanager
-    def _opening(self) -> Iterator[tuple[Connection, SessionState]]:
-        with self._store.database.writing() as connection:
+    def _opening(self, scope_id: int | None = None) -> Iterator[tuple[Connection, SessionState]]:
+        with self._store.database.writing(scope_id) as connection:
             yield connection, records.open_session(connection, self._key)
         self._settle_key()
         self._store.workers.wake()
@@ -215,7 +225,7 @@ class Session:
         """From now on the stored policy and group hold, even if another handle changes them."""
         policy, self._new_policy = self._new_policy, None
         if policy is not None:
-            self._policies.hold_function(self.id, policy)
+            self._policies.hold_function(self._key, policy)
         self._key = self._key._replace(policy=None, group=None)
 
     def _policy_for(self, state: SessionState | None) -> Policy:

@@ -4,15 +4,19 @@ import difflib
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 from platformdirs import user_cache_path
 from pydantic import BeforeValidator, Field, SecretStr
 
-from contextmode.errors import InvalidInputError
+from contextmode.errors import InvalidInputError, NotFoundError
 from contextmode.memory.facts.credibility import Rank
 from contextmode.memory.language.fields import FieldSpec
+from contextmode.memory.storage.database import Database
+from contextmode.memory.storage.folder import DATABASE_NAME, DataFolder
+from contextmode.memory.storage.opening import open_database
 from contextmode.memory.validation import Checked, Id
 from contextmode.policy import Policy
 from contextmode.retrieval.tokens import DEFAULT_ENCODING
@@ -28,6 +32,8 @@ class Settings(Checked):
     """docs/settings.md explains them."""
 
     tenant: Id = "default"
+    database_url: SecretStr | None = None
+    chroma_url: _Url | None = None
     model: _NameOrPath = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     device: str = "auto"
     tokenizer: _NameOrPath = DEFAULT_ENCODING
@@ -35,6 +41,8 @@ class Settings(Checked):
     cache_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 512
     cache_idle_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 30
     exact_search_limit: Annotated[int, Field(ge=1)] = 20_000
+    kept_traces: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
     llm_url: _Url | None = None
     llm_model: Id = "default"
     llm_key: SecretStr | None = None
@@ -44,6 +52,20 @@ class Settings(Checked):
     fields: dict[Id, FieldSpec] = Field(default_factory=dict)
     sources: dict[Id, Rank] = Field(default_factory=dict)
     policies: dict[Id, Policy] = Field(default_factory=dict)
+
+
+def revealed(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
+
+
+def opened_database(folder: Path, settings: Settings, create: bool = False) -> closing[Database]:
+    """A store's database without its engine, even while another process serves from it."""
+    folder, url = folder.expanduser(), revealed(settings.database_url)
+    if url is None and not (folder / DATABASE_NAME).is_file():
+        if not create:
+            raise NotFoundError(f"data: there is no store in {folder}")
+        DataFolder(folder, exclusive=False)
+    return closing(open_database(folder, url))
 
 
 def load_settings(data_folder: Path, keywords: Mapping[str, Any]) -> Settings:

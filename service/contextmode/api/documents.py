@@ -10,6 +10,7 @@ from litestar.enums import RequestEncodingType
 from litestar.params import Body, Parameter
 
 from contextmode.answering import Answer, AskRequest
+from contextmode.api.access import READS
 from contextmode.documents import NewText
 from contextmode.engine import Engine
 from contextmode.errors import InvalidInputError
@@ -73,7 +74,7 @@ def remove(engine: Engine, id: str, collection: str = "default", user: str | Non
     engine.documents.remove(id, collection=collection, user=user)
 
 
-@post("/ask", status_code=200, sync_to_thread=True)
+@post("/ask", status_code=200, sync_to_thread=True, opt={READS: True})
 def ask(engine: Engine, data: AskRequest) -> Answer:
     """The passages for a question and, with a language model, its cited answer."""
     return engine.ask(**dict(data))

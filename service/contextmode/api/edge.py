@@ -1,12 +1,10 @@
 """What happens to a request before a handler sees it."""
 
-import ipaddress
 import json
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from litestar import Request
-from litestar.exceptions import PermissionDeniedException
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from contextmode.errors import InvalidInputError, LimitError
@@ -25,42 +23,17 @@ class LenientRequest(Request[Any, Any, Any]):
             raise InvalidInputError(f"body: is not JSON: {error}") from None
 
 
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-async def screen(request: Request[Any, Any, Any]) -> None:
-    _refuse_foreign_pages(request)
-    _refuse_unknown_query(request)
-
-
-def _refuse_unknown_query(request: Request[Any, Any, Any]) -> None:
+def refuse_unknown_query(request: Request[Any, Any, Any]) -> None:
     """Passing over `?user=ana` on an upload would publish a document meant to be private."""
     handler = request.route_handler
     if request.query_params and not handler.opt.get(ANY_QUERY):
         known = {
             getattr(parameter.kwarg_definition, "query", None) or name
             for name, parameter in handler.parsed_fn_signature.parameters.items()
-            if name not in ("engine", "data", *request.path_params)
+            if name not in ("engine", "data", "request", *request.path_params)
         }
         if unknown := set(request.query_params) - known:
             raise InvalidInputError(f"{min(unknown)!a:.80}: is no query parameter of this route")
-
-
-def _refuse_foreign_pages(request: Request[Any, Any, Any]) -> None:
-    """Any web page can make a browser post to loopback, or point its own name there."""
-    host, origin = request.headers.get("host", ""), request.headers.get("origin")
-    try:
-        local = is_loopback(urlsplit(f"//{host}").hostname)
-    except ValueError:
-        local = False
-    if not local:
-        raise PermissionDeniedException("Host: this server answers only to a loopback name")
-    if origin is not None and origin.partition("://")[2] != host:
-        raise PermissionDeniedException("Origin: requests from other web pages are refused")
 
 
 def routed_undecoded(app: ASGIApp) -> ASGIApp:

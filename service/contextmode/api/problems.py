@@ -1,6 +1,7 @@
 """Every error as application/problem+json (RFC 9457)."""
 
 import logging
+import traceback
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -54,8 +55,12 @@ def document(schema: OpenAPI) -> None:
 
 def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
     problem = problem_of(error)
-    headers = error.headers if isinstance(error, HTTPException) else None
+    headers = headers_of(error)
     return Response(problem, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)
+
+
+def headers_of(error: Exception) -> dict[str, str]:
+    return (error.headers if isinstance(error, HTTPException) else None) or {}
 
 
 def _own_cause(error: BaseException | None) -> Exception | None:
@@ -75,10 +80,15 @@ def problem_of(error: Exception) -> Problem:
         if isinstance(error, kind):
             return Problem(type(error).__name__, status, str(error))
     if not isinstance(error, HTTPException) or error.status_code >= 500:
-        logger.error("request failed", exc_info=error)
+        # Not its message, which may quote a user's text.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("request failed: %s\n%s", type(error).__name__, frames)
         return Problem("Internal Server Error", 500, "see the server's log")
     if error.status_code == 413:
         return Problem("LimitError", 413, "the request is over the limit of 32 MB")
+    if error.status_code in (401, 403, 429):
+        kind = errors.RateLimitError if error.status_code == 429 else errors.AccessError
+        return Problem(kind.__name__, error.status_code, error.detail)
     faults = error.extra if isinstance(error.extra, list) else []
     detail = "; ".join(map(_describe, faults))
     return Problem(HTTPStatus(error.status_code).phrase, error.status_code, detail or error.detail)

@@ -10,11 +10,12 @@ from urllib.parse import quote, urlsplit
 
 import anyio
 import httpx
-from litestar import Request, Response, Router, get, post
+from litestar import Response, Router, get, post
 from litestar.response import Stream
 
+from contextmode.api.access import AnyRequest
 from contextmode.api.edge import ANY_QUERY, path_id
-from contextmode.api.problems import problem_of
+from contextmode.api.problems import headers_of, problem_of
 from contextmode.api.replies import StreamedReply, whole_reply
 from contextmode.engine import Engine
 from contextmode.errors import ContextModeError, InvalidInputError, ModelError, UnavailableError
@@ -24,8 +25,6 @@ from contextmode.relay.request import ChatRequest
 from contextmode.settings import Settings
 
 logger = logging.getLogger(__name__)
-
-AnyRequest = Request[Any, Any, Any]
 
 _PASSED_HEADERS = ("retry-after", "x-request-id", "x-ratelimit-", "x-should-retry", "openai-")
 
@@ -191,8 +190,8 @@ def _respond(_: AnyRequest, error: Exception) -> Response[Any]:
     problem = problem_of(error)
     body = _in_openai_shape(problem.status, problem.title, problem.detail)
     # OpenAI's clients would otherwise try a conflict twice more.
-    headers = {"x-should-retry": "false"} if problem.status < 500 else None
-    return Response(body, status_code=problem.status, headers=headers)
+    headers = {"x-should-retry": "false"} if problem.status < 500 and problem.status != 429 else {}
+    return Response(body, status_code=problem.status, headers=headers | headers_of(error))
 
 
 router = Router(

@@ -7,6 +7,7 @@ from litestar import Router, get, post
 from litestar.params import Parameter
 from pydantic import field_validator
 
+from contextmode.api.access import READS, AnyRequest, access_of
 from contextmode.api.edge import path_id
 from contextmode.assembly.material import ContextRequest
 from contextmode.context import Context
@@ -48,7 +49,9 @@ class EventsBody(Opening, Batch):
 
 
 class ContextBody(Opening, ContextRequest):
-    pass
+    @property
+    def asked(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ContextRequest.model_fields}
 
 
 @dataclass(frozen=True)
@@ -131,11 +134,17 @@ def list_events(
     return EventPage(events, events[-1].position if more else None)
 
 
-@post("/context", status_code=200, sync_to_thread=True)
-def build_context(engine: Engine, id: str, data: ContextBody) -> Context:
-    """Build the prompt for an input. No event is stored."""
-    fields = {name: getattr(data, name) for name in ContextRequest.model_fields}
-    return data.open(engine, id).context(**fields)
+@post("/context", status_code=200, sync_to_thread=True, opt={READS: True})
+def build_context(request: AnyRequest, engine: Engine, id: str, data: ContextBody) -> Context:
+    """Build the prompt for an input. No event is stored, and with a read-only key, nothing."""
+    session = data.open(engine, id)
+    return (session.preview if access_of(request).read_only else session.context)(**data.asked)
+
+
+@post("/preview", status_code=200, sync_to_thread=True, opt={READS: True})
+def preview_context(engine: Engine, id: str, data: ContextBody) -> Context:
+    """Build the prompt for an input and store nothing: no session, policy or trace."""
+    return data.open(engine, id).preview(**data.asked)
 
 
 @post("/identify", status_code=200, sync_to_thread=True)
@@ -188,6 +197,7 @@ router = Router(
         add_events,
         list_events,
         build_context,
+        preview_context,
         identify,
         end,
         list_summaries,

@@ -6,7 +6,21 @@ from collections.abc import Callable
 
 import typer
 
-from contextmode.cli import agents, demo, documents, facts, importing, mcp, memory, serve, sessions
+from contextmode.cli import (
+    agents,
+    archive,
+    demo,
+    doctor,
+    documents,
+    facts,
+    importing,
+    keys,
+    mcp,
+    memory,
+    serve,
+    sessions,
+    upkeep,
+)
 from contextmode.errors import ContextModeError
 
 app = typer.Typer(
@@ -28,12 +42,16 @@ _COMMANDS: list[Callable[..., None]] = [
         facts.handoff,
     ),
     mcp.mcp,
+    *(upkeep.forget, upkeep.jobs),
+    *archive.commands,
+    *doctor.commands,
 ]
 for command in _COMMANDS:
     app.command()(command)
 app.command("import")(importing.import_history)
 app.add_typer(documents.documents, name="documents")
 app.add_typer(facts.facts, name="facts")
+app.add_typer(keys.keys, name="keys")
 app.add_typer(agents.group, name="group")
 app.add_typer(agents.tools, name="tools")
 

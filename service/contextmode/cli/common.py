@@ -1,6 +1,7 @@
 """Options and output that the commands share."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable
@@ -9,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from contextmode.errors import InvalidInputError, NotFoundError, StoreError
+from contextmode.errors import AccessError, InvalidInputError, NotFoundError, StoreError
 
 if TYPE_CHECKING:
     from contextmode.engine import Engine
+    from contextmode.settings import Settings
 
 DEFAULT_DATA = Path("contextmode-data")
 
@@ -30,6 +32,7 @@ Limit = Annotated[int, typer.Option(help="How many at most.")]
 PolicyName = Annotated[str | None, typer.Option(help="A policy named in contextmode.toml.")]
 At = Annotated[str | None, typer.Option(help="An ISO 8601 time; UTC if it has no zone.")]
 
+_KEY_VARIABLE = "CONTEXTMODE_KEY"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -37,17 +40,35 @@ def open_engine(data: Path, create: bool = False) -> "Engine":
     """The folder's engine, or a client of the server that owns it."""
     from contextmode.engine import Engine
     from contextmode.memory.storage.folder import ADDRESS_NAME
+    from contextmode.settings import load_settings
 
-    if not create and not data.expanduser().exists():
+    settings = load_settings(data.expanduser(), {})
+    if not create and not settings.database_url and not data.expanduser().exists():
         raise NotFoundError(f"data: there is no folder {data}")
     try:
         return Engine.open(data)
     except StoreError:
         if not (address := data.expanduser() / ADDRESS_NAME).is_file():
             raise
+    return _client(address.read_text(), settings)
+
+
+def _client(url: str, settings: "Settings") -> "Engine":
     from contextmode.client.client import Client
 
-    return cast(Engine, Client(address.read_text()))  # it has the same calls
+    client = Client(url, key=os.environ.get(_KEY_VARIABLE))
+    try:
+        tenant = client.tenant
+    except AccessError as error:
+        raise AccessError(
+            f"a server owns this folder, and wants a valid key: set {_KEY_VARIABLE}"
+        ) from error
+    if "tenant" in settings.model_fields_set and tenant != settings.tenant:
+        raise AccessError(
+            f"tenant: a server owns this folder, and would act for {tenant!r}; set "
+            f"{_KEY_VARIABLE} to a key of {settings.tenant!r}"
+        )
+    return cast("Engine", client)  # it has the same calls
 
 
 def show(text: str) -> None:

@@ -3,16 +3,22 @@
 from os import PathLike
 from typing import Any, Self, Unpack
 
+from contextmode.client.archive import RemoteArchive
 from contextmode.client.calls import Connection, Remote, as_text, decoded, like, segment
+from contextmode.client.doctor import RemoteDoctor
+from contextmode.client.inspection import RemoteInspection
 from contextmode.client.sessions import RemoteSession
 from contextmode.documents import Documents
 from contextmode.engine import Engine
 from contextmode.errors import LimitError, NotFoundError
 from contextmode.facts import Facts, When, Whose
 from contextmode.folders import FileSource, NewFile, Pruning, Status
+from contextmode.forgetting import ForgetRequest
 from contextmode.group import Group
+from contextmode.jobs import Jobs
 from contextmode.memory.agents.groups import GroupEntry
 from contextmode.memory.documents.records import Document
+from contextmode.memory.erasure.rows import Erased
 from contextmode.memory.facts.claims import Fact
 from contextmode.memory.validation import MAX_REQUEST_BYTES, checked_path
 from contextmode.policy import Policy
@@ -25,6 +31,10 @@ class Client(Remote):
         super().__init__(Connection(url, key, timeout_seconds), "")
         self.facts = RemoteFacts(self._connection, "/v1")
         self.documents = RemoteDocuments(self._connection, "/v1/documents")
+        self.jobs = RemoteJobs(self._connection, "/v1/jobs")
+        self.inspection = RemoteInspection(self._connection, "/v1")
+        self.doctor = RemoteDoctor(self._connection, "/v1")
+        self.archive = RemoteArchive(self._connection, "/v1")
 
     sessions = like(Engine.sessions, "GET", "/v1/sessions", "sessions")
     search = like(Engine.search, "POST", "/v1/search", "hits")
@@ -37,6 +47,22 @@ class Client(Remote):
     plan = like(Engine.plan, "POST", "/v1/plan")
     health = like(Engine.health, "GET", "/healthz")
     settle = like(Engine.settle, "POST", "/v1/settle")
+
+    @property
+    def tenant(self) -> str:
+        return str(self._call("GET", "/v1/access", {})["tenant"])
+
+    def forget(
+        self, *, user: str | None = None, session: str | None = None, event: str | None = None
+    ) -> Erased:
+        asked = ForgetRequest.of(user=user, session=session, event=event)
+        if asked.session is None:
+            return decoded(
+                Erased, self._call("DELETE", "/v1/users" + segment("user", str(user)), {})
+            )
+        path = "/v1/sessions" + segment("session", asked.session)
+        path += "" if asked.event is None else "/events" + segment("event", asked.event)
+        return decoded(Erased, self._call("DELETE", path, {"user": user}))
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +91,11 @@ class Client(Remote):
 
     def group(self, name: str) -> "RemoteGroup":
         return RemoteGroup(self._connection, name)
+
+
+class RemoteJobs(Remote):
+    report = like(Jobs.report, "GET", "")
+    retry = like(Jobs.retry, "POST", "/retry", "retried")
 
 
 class RemoteGroup(Remote):

@@ -24,6 +24,7 @@ class RemoteSession(Remote):
 
     add = Session.add
     context = like(Session.context, "POST", "/context")
+    preview = like(Session.preview, "POST", "/preview")
     info = like(Session.info, "GET", "")
     handoff = like(Session.handoff, "GET", "/handoff")
     summaries = like(Session.summaries, "GET", "/summaries", "summaries")
@@ -68,6 +69,8 @@ class RemoteSession(Remote):
     def _call(self, verb: str, path: str, fields: Mapping[str, Any]) -> Any:
         """As in the library, the policy and group go with calls until one has stored them."""
         user = {name: value for name, value in self._opening.items() if name == "user"}
+        if path == "/preview":
+            return super()._call(verb, path, {**fields, **self._opening})
         if verb == "GET" or path not in _OPENING_ROUTES:
             if user and path != "":  # the owner is checked on every call
                 super()._call("GET", "", user)

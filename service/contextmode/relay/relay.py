@@ -26,6 +26,8 @@ class Exchange:
     session: str | None = None
     question: int = 0  # the position of the last message sent
     reply_id: str = ""
+    session_id: int = 0
+    scope_id: int = 0
 
 
 class Relay:
@@ -49,7 +51,8 @@ class Relay:
             messages = self._messages(request, state, positions if whole else None)
         except ScopeMovedError:
             raise ConflictError(f"user: session {key.name!r} was just given to a user") from None
-        return Exchange(messages, key.name, positions[-1], f"{branches.REPLY_ID}{state.length}")
+        reply_id = f"{branches.REPLY_ID}{state.length}"
+        return Exchange(messages, key.name, positions[-1], reply_id, state.id, state.scope.id)
 
     def record_reply(self, exchange: Exchange, reply: Message) -> None:
         if exchange.session is None or not (message := storable(reply | {"role": "assistant"})):
@@ -58,9 +61,11 @@ class Relay:
         prepared = log.prepare(
             NewEvent.of(**message, id=exchange.reply_id), exchange.session, counter
         )
-        with self._store.database.writing() as connection:
-            state = records.get_session(connection, SessionKey(self._tenant, exchange.session))
-            if branches.awaits_reply(connection, state, exchange.question, exchange.reply_id):
+        with self._store.database.writing(exchange.scope_id) as connection:
+            state = records.session_by_id(connection, exchange.session_id)  # None if erased
+            if state and branches.awaits_reply(
+                connection, state, exchange.question, exchange.reply_id
+            ):
                 log.append(connection, state, [prepared])
         self._store.workers.wake()
 
@@ -86,7 +91,9 @@ class Relay:
         self, key: SessionKey, request: ChatRequest
     ) -> tuple[SessionState, list[int], bool]:
         """The session afterwards, the sent messages' positions, and if they are its history."""
-        with self._store.database.writing() as connection:
+        with self._store.database.reading() as connection:
+            scope_id = records.lockable_scope(records.find_session(connection, key), key)
+        with self._store.database.writing(scope_id) as connection:
             state = records.open_session(connection, key)
             if state.user != key.user:
                 raise ConflictError(
@@ -104,8 +111,6 @@ class Relay:
                 connection, state, [log.prepare(event, key.name, counter) for event in new]
             )
             state = records.get_session(connection, key)
-        if kept < len(stored):
-            self._store.windows.drop(state.id)
         self._store.workers.wake()
         path = [mark.position for mark in stored[:kept]] + [event.position for event in added]
         count = len(request.marks)

@@ -1,0 +1,1 @@
+"""Erasure: rows at once, files soon after, and what has grown too old."""

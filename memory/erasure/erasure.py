@@ -1,0 +1,48 @@
+"""Erase in one transaction, forget it in process, and have the files purged."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from contextmode.memory import jobs
+from contextmode.memory.erasure.rows import Eraser
+from contextmode.memory.recall.vector_store import VectorStore
+from contextmode.memory.storage.database import Database
+
+PURGE_JOB = "purge"
+
+# Long enough for erasures to share a purge, and short enough for it to end within the hour.
+_PURGE_DELAY_SECONDS = 30 * 60
+_RETRY_SECONDS = 30
+
+
+class Erasure:
+    def __init__(
+        self,
+        database: Database,
+        vectors: VectorStore,
+        flush_traces: Callable[[], None],
+        uncache: Callable[[str, Eraser], None],
+    ) -> None:
+        self._database = database
+        self._vectors = vectors
+        self._flush_traces = flush_traces
+        self._uncache = uncache
+
+    @contextmanager
+    def erasing(self, tenant: str) -> Iterator[Eraser]:
+        self._flush_traces()  # or one that names what is erased could be written afterwards
+        with self._database.writing() as connection:
+            eraser = Eraser(connection, tenant)
+            yield eraser
+            if eraser.changed:
+                jobs.request(connection, jobs.STORE_WIDE, PURGE_JOB, 0, _PURGE_DELAY_SECONDS)
+        self._uncache(tenant, eraser)
+
+    def purge(self, _: int) -> float | None:
+        """The job. The files of SQLite and Chroma keep what was deleted until they are rewritten."""
+        if not self._database.scrub():
+            return time.time() + _RETRY_SECONDS
+        if self._vectors.embedded:
+            self._vectors.rebuild()
+        return None

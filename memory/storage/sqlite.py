@@ -1,0 +1,105 @@
+"""SQLite: one file, served by the process that holds its folder's lock."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, event
+
+from contextmode.memory.storage.database import Database
+from contextmode.memory.storage.schema import is_current, upgrade
+
+_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+_BUSY_SECONDS = 30
+_CHECKPOINT_WAIT_MS = 500  # writers wait as long, so a reader that stays is not waited for
+
+
+class SqliteDatabase(Database):
+    shared = False
+
+    def __init__(self, file: Path) -> None:
+        url = URL.create("sqlite", database=str(file))
+        super().__init__(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=8)
+        event.listen(self._engine, "connect", _configure)
+        # Writers queue here, since SQLite's own wait sleeps in steps of many milliseconds.
+        self._write_lock = threading.Lock()
+
+    def migrate(self) -> None:
+        with self.reading() as connection:
+            current = is_current(connection)
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # the file remembers it
+            if current:
+                return
+            # SQLite changes a column by rebuilding its table, which would cascade to the children.
+            with _pragma(connection, "foreign_keys", "OFF", "ON"), _transaction(connection):
+                upgrade(connection)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        with self.reading() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self, scope_id: int | None = None) -> Iterator[Connection]:
+        with self._write_lock, self.reading() as connection, _transaction(connection):
+            yield connection
+
+    @contextmanager
+    def bookkeeping(self) -> Iterator[Connection]:
+        with (
+            self._write_lock,
+            self.reading() as connection,
+            _pragma(connection, "synchronous", "NORMAL", "FULL"),
+            _transaction(connection),
+        ):
+            yield connection
+
+    def lease(self, kind: str, subject: int) -> AbstractContextManager[bool]:
+        return nullcontext(True)
+
+    def join(self, alone: bool) -> bool:
+        return True
+
+    def scrub(self) -> bool:
+        """`secure_delete` is not enough: a page that was split keeps copies of rows that moved."""
+        with self.reading() as connection:
+            if not self._empty_log(connection):  # a long reader: the rewrite would be in vain
+                return False
+            with self._write_lock:
+                connection.exec_driver_sql("VACUUM")
+            return self._empty_log(connection)
+
+    def _empty_log(self, connection: Connection) -> bool:
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")  # the bulk, blocking nobody
+        waiting = _pragma(connection, "busy_timeout", _CHECKPOINT_WAIT_MS, 1000 * _BUSY_SECONDS)
+        with self._write_lock, waiting:
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+
+
+@contextmanager
+def _transaction(connection: Connection) -> Iterator[None]:
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    try:
+        yield
+        connection.commit()
+    except BaseException:
+        connection.rollback()
+        raise
+
+
+@contextmanager
+def _pragma(connection: Connection, name: str, value: object, usual: object) -> Iterator[None]:
+    connection.exec_driver_sql(f"PRAGMA {name}={value}")
+    try:
+        yield
+    finally:
+        connection.exec_driver_sql(f"PRAGMA {name}={usual}")
+
+
+def _configure(driver_connection: Any, _record: object) -> None:
+    driver_connection.isolation_level = None  # transactions begin where we say, not the driver
+    for pragma in _PRAGMAS:
+        driver_connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,1 @@
+"""What each prompt held, by id, and how much traffic there was."""

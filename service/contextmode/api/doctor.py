@@ -1,0 +1,5 @@
+"""Routes of `engine.doctor`."""
+
+from litestar.types import ControllerRouterHandler
+
+routes: list[ControllerRouterHandler] = []

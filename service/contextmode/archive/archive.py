@@ -1,0 +1,12 @@
+"""Export, import and reindexing: `engine.archive`."""
+
+from contextmode.memory.store import Store
+from contextmode.policies import Policies
+from contextmode.settings import Settings
+
+
+class Archive:
+    def __init__(self, store: Store, policies: Policies, settings: Settings) -> None:
+        self._store = store
+        self._policies = policies
+        self._settings = settings

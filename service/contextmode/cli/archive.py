@@ -1,0 +1,5 @@
+"""Commands of `engine.archive`."""
+
+from collections.abc import Callable
+
+commands: list[Callable[..., None]] = []

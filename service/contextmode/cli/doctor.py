@@ -1,0 +1,5 @@
+"""Commands of `engine.doctor`."""
+
+from collections.abc import Callable
+
+commands: list[Callable[..., None]] = []
