@@ -19,6 +19,7 @@ from contextmode.memory.facts.extractor import READ_JOB, Extractor
 from contextmode.memory.facts.model_reader import ModelReader
 from contextmode.memory.facts.standing import Judge
 from contextmode.memory.language.fields import Fields
+from contextmode.memory.language.masking import as_given, masked
 from contextmode.memory.recall.entries import INDEX_JOB
 from contextmode.memory.recall.indexer import Indexer
 from contextmode.memory.recall.indexes import Indexes
@@ -53,6 +54,7 @@ class StoreOptions:
     fields: Fields
     ranks: Mapping[str, Rank]
     kept_traces: int
+    masking: bool
     retention_days: float | None
 
 
@@ -84,6 +86,7 @@ class Store:
             self.reader = FileReader()
             parts.callback(self.reader.close)
             self.fields = options.fields
+            self.masked = masked if options.masking else as_given  # for all that is to be stored
             self.reputations = Reputations(self.database, options.ranks)
             self.model = options.chat_model
             self.clashes = Clashes(self.model)

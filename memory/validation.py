@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime
 from os import PathLike
 from pathlib import Path
@@ -143,6 +143,12 @@ class Checked(BaseModel):
 
     # Tells pydantic that nested models need not come through __init__, so paths stay whole.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    def through(self, change: Callable[[Any], Any], *fields: str) -> Self:
+        """With these fields as `change` returns them."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        changed = given | {name: change(given[name]) for name in given.keys() & fields}
+        return self if changed == given else self.model_construct(**changed)
 
     @classmethod
     def of(cls, **unchecked: object) -> Self:

@@ -1,7 +1,7 @@
 """Documents in SQL. A document's passages are entries of its collection's scope."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
@@ -172,14 +172,19 @@ def keys_from_folder(connection: Connection, scope: Scope, folder: str) -> list[
     return list(connection.scalars(own))
 
 
-def prepare(parsed: Parsed, origin: Origin, attributes: Attributes) -> Version:
-    now, title = datetime.now(UTC), attributes.title or clean_text(parsed.title or "") or None
+def prepare(
+    parsed: Parsed, origin: Origin, attributes: Attributes, masked: Callable[[str], str]
+) -> Version:
+    now, title = (
+        datetime.now(UTC),
+        attributes.title or masked(clean_text(parsed.title or "")) or None,
+    )
     rows = []
     for position, passage in enumerate(parsed.passages):
-        heading = clean_text(passage.heading)
+        heading = masked(clean_text(passage.heading))
         if title and not heading.startswith(title):
             heading = f"{title} > {heading}" if heading else title
-        entry = _entry("passage", origin, clean_text(passage.text), now)
+        entry = _entry("passage", origin, masked(clean_text(passage.text)), now)
         entry.key, entry.position = f"{origin.id}#{position + 1}", position
         entry.speaker, entry.place = heading[-_HEADING_CHARS:] or None, _place(passage, origin)
         rows.append(entry_row(entry))

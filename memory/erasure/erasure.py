@@ -40,7 +40,7 @@ class Erasure:
         self._uncache(tenant, eraser)
 
     def purge(self, _: int) -> float | None:
-        """The job. The files of SQLite and Chroma keep what was deleted until they are rewritten."""
+        """The job. SQLite's and Chroma's files keep what was deleted until they are rewritten."""
         if not self._database.scrub():
             return time.time() + _RETRY_SECONDS
         if self._vectors.embedded:

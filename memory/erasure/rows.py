@@ -5,12 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Select, Table, delete, exists, or_, select, update
 
 from contextmode.memory import jobs
 from contextmode.memory.facts.claims import remove_claims
 from contextmode.memory.facts.credibility import stamp_verdicts
 from contextmode.memory.facts.extractor import READ_JOB
+from contextmode.memory.facts.mirror import sync_prefix
 from contextmode.memory.recall.entries import (
     INDEX_JOB,
     SCOPE_COLUMNS,
@@ -61,7 +62,7 @@ class Eraser:
     def user(self, user: str) -> None:
         if scope := find_scope(self.connection, self._tenant, "user", user):
             theirs = sessions.c.scope_id == scope.id
-            self._unsigned_entries_of_groups(scope)
+            self._entries_of_own_groups(scope)
             self._remove_entries(scope)
             self._sessions(theirs)
             self._scope(scope)
@@ -155,6 +156,7 @@ class Eraser:
             self._counts[name] += self._delete(table, table.c.scope_id == scope.id)
         if self._delete(tables.verdicts, tables.verdicts.c.scope_id == scope.id):
             stamp_verdicts(self.connection, self._tenant)
+        self._delete(tables.settings, tables.settings.c.key.startswith(sync_prefix(scope)))
         self._delete(scopes, scopes.c.id == scope.id)
         # A failed job would not be due for long, and Chroma's vectors would wait with it.
         self._delete(
@@ -197,15 +199,19 @@ class Eraser:
                 cleared = update(group_entries).where(entry.id == id).values(conflict=None)
                 self._counts["group_entries"] += self.connection.execute(cleared).rowcount
 
-    def _unsigned_entries_of_groups(self, scope: Scope) -> None:
-        """In a group that no other user has a session in, they can be about nobody else."""
-        groups = select(sessions.c.group).where(sessions.c.scope_id == scope.id)
-        others = select(sessions.c.group).where(
-            self._in_groups(groups), sessions.c.scope_id != scope.id
+    def _entries_of_own_groups(self, scope: Scope) -> None:
+        """A group with only the user's sessions is about them, but for what others have signed."""
+        entry, theirs = group_entries.c, sessions.c.scope_id == scope.id
+        groups = select(sessions.c.group).where(theirs)
+        shared = select(sessions.c.group).where(self._in_groups(groups), ~theirs)
+        signers = (
+            exists().where(sessions.c.tenant == self._tenant, sessions.c.name == entry.by),
+            exists().where(
+                scopes.c.tenant == self._tenant, scopes.c.kind == "user", scopes.c.name == entry.by
+            ),
         )
-        entry = group_entries.c
-        own = (entry.tenant == self._tenant, entry.group.in_(groups), entry.group.not_in(others))
-        self._counts["group_entries"] += self._delete(group_entries, *own, entry.by.is_(None))
+        own = (entry.tenant == self._tenant, entry.group.in_(groups), entry.group.not_in(shared))
+        self._counts["group_entries"] += self._delete(group_entries, *own, ~or_(*signers))
 
     def _delete(self, table: Table, *which: ColumnElement[bool]) -> int:
         return self.connection.execute(delete(table).where(*which)).rowcount

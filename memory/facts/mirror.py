@@ -14,9 +14,14 @@ from contextmode.memory.recall.entries import Scope
 from contextmode.memory.storage.database import get_setting, put_setting
 
 
+def sync_prefix(scope: Scope) -> str:
+    """Of the settings that say when each source was last synced."""
+    return f"synced:{scope.id}:"
+
+
 def check_order(connection: Connection, scope: Scope, asked: Sync) -> datetime:
     """The record's time. Only changes are stored, so an older record cannot be slotted in."""
-    key = f"synced:{scope.id}:{asked.source}"
+    key = sync_prefix(scope) + asked.source
     last = datetime.fromisoformat(get_setting(connection, key) or "0001-01-01T00:00Z")
     at = asked.at or max(datetime.now(UTC), last)
     if at < last:

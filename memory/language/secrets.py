@@ -1,5 +1,6 @@
 """Find card numbers, passwords and the like."""
 
+import re
 from functools import cache
 
 from contextmode.memory.language.rules import Pattern, compiled, expand, load, narrow
@@ -10,8 +11,22 @@ def holds_secret(text: str) -> bool:
 
 
 def secret_spans(text: str) -> list[tuple[int, int]]:
-    cards = (found for found in _pattern("card").finditer(text) if _passes_luhn(found[0]))
-    return [found.span() for found in (*_pattern("secret").finditer(text), *cards)]
+    named = [found.span() for found in _pattern("secret").finditer(text)]
+    return named + national_id_spans(text) + card_spans(text)
+
+
+def card_spans(text: str) -> list[tuple[int, int]]:
+    """Digits may follow, as an expiry date does, so the longest start that checks is taken."""
+    spans = []
+    for found in _pattern("card").finditer(text):
+        ends = [group.end() for group in re.finditer(r"\d+", found[0])]
+        if end := next((end for end in reversed(ends) if _passes_luhn(found[0][:end])), None):
+            spans.append((found.start(), found.start() + end))
+    return spans
+
+
+def national_id_spans(text: str) -> list[tuple[int, int]]:
+    return [found.span() for found in _pattern("national_id").finditer(text)]
 
 
 @cache

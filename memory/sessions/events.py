@@ -54,6 +54,17 @@ _DEFAULT_SOURCE_AND_PRIORITY: dict[EventType, tuple[str, int]] = {
 _TOP_DOCUMENT_PRIORITY = 8
 SENT_FIELDS = ("name", "tool_calls", "tool_call_id", "refusal", *REASONING_FIELDS)
 
+WORDED_FIELDS = (
+    "content",
+    "tool_calls",
+    "metadata",
+    "refusal",
+    "annotations",
+    "audio",
+    "function_call",
+    *REASONING_FIELDS,
+)
+
 
 class NewEvent(Checked):
     """An OpenAI-shaped message, with what else the application knows about it."""

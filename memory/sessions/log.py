@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -14,7 +14,7 @@ from contextmode.memory.agents.blackboard import add_runs, run_row
 from contextmode.memory.errors import ConflictError
 from contextmode.memory.recall.entries import Entry, add_entries, entry_row
 from contextmode.memory.recall.query import states_preference
-from contextmode.memory.sessions.events import Event, EventType, NewEvent
+from contextmode.memory.sessions.events import WORDED_FIELDS, Event, EventType, NewEvent
 from contextmode.memory.sessions.messages import body_tokens, fingerprint, sendable
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState
 from contextmode.memory.storage.tables import events, sessions
@@ -65,7 +65,10 @@ def event_row(new: NewEvent, counter: TokenCounter) -> dict[str, Any]:
     }
 
 
-def prepare(new: NewEvent, session: str, counter: TokenCounter) -> Prepared:
+def prepare(
+    new: NewEvent, session: str, counter: TokenCounter, masked: Callable[[Any], Any]
+) -> Prepared:
+    new = new.through(masked, *WORDED_FIELDS)
     event = event_row(new, counter)
     text_tokens = event["tokens"] if new.text == new.content else counter.count(new.text)
     run = run_row(new, text_tokens, counter) if new.event_type == "tool_result" else None

@@ -83,6 +83,7 @@ class Documents(FileSource):
     def _add(
         self, origin: Origin, attributes: Attributes, parse: Callable[[], Parsed]
     ) -> tuple[Status, Document]:
+        attributes = attributes.through(self._store.masked, "title", "metadata")
         with self._store.database.reading() as connection:
             scope = find_scope(connection, self._tenant, *attributes.scope_name)
             old = records.find_document(connection, scope, origin.id) if scope else None
@@ -90,7 +91,7 @@ class Documents(FileSource):
             attributes = attributes.or_as_stored(old)
         if old and old.digest == origin.digest and attributes.are_stored_in(old):
             return "unchanged", records.as_document(old, attributes)
-        version = records.prepare(parse(), origin, attributes)
+        version = records.prepare(parse(), origin, attributes, self._store.masked)
         with self._store.database.writing() as connection:
             scope = ensure_scope(connection, self._tenant, *attributes.scope_name)
             stored, replaced = records.store_version(connection, scope, origin, version)

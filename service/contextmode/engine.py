@@ -85,6 +85,7 @@ class Engine:
             fields=Fields(settings.fields),
             ranks=settings.sources,
             kept_traces=settings.kept_traces,
+            masking=settings.masking,
             retention_days=settings.retention_days,
         )
         counter_for(settings.tokenizer)  # a faulty one is refused before the folder is touched
@@ -170,7 +171,7 @@ class Engine:
             return records.list_sessions(connection, self.settings.tenant, wanted)
 
     def group(self, name: str) -> Group:
-        return Group(self._store.database, self.settings.tenant, name)
+        return Group(self._store, self.settings.tenant, name)
 
     def search(
         self,

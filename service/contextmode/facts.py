@@ -91,6 +91,7 @@ class Facts:
     ) -> Fact:
         """Record a claim. Whether it becomes the current value depends on its source."""
         new = NewClaim.of(key=key, value=value, negated=negated, **options)
+        new = new.through(self._store.masked, "value")
         self._store.fields.check(new.key, str(new.value))
         with self._writing(new, []) as record:
             source = new.source or ("user" if new.user else "document")
@@ -129,6 +130,7 @@ class Facts:
     def resolve(self, key: str, value: Any, *, at: When = None, **whose: Unpack[Whose]) -> Fact:
         """Settle a fact on any value, claimed or not, and learn which sources were right."""
         asked = Resolution.of(key=key, value=value, at=at, **whose)
+        asked = asked.through(self._store.masked, "value")
         self._store.fields.check(asked.key, str(asked.value))
         with self._writing(asked, [asked.key]) as record:
             resolution = _claim(asked, asked.key, asked.value, None, kind="resolution")
@@ -187,6 +189,7 @@ class Facts:
         `by_user` names the keys, or all, whose changes the customer made there themselves.
         """
         asked = Sync.of(user=user, values=values, source=source, by_user=by_user, at=at)
+        asked = asked.through(self._store.masked, "values")
         with self._writing(asked, None) as record:
             moment = mirror.check_order(record.connection, record.scope, asked)
             last_words = (fact for each in record.standings() for fact in each.latest)

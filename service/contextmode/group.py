@@ -4,14 +4,15 @@ from typing import Any
 
 from contextmode.memory.agents import groups
 from contextmode.memory.agents.groups import GroupEntry, GroupWrite
-from contextmode.memory.storage.database import Database
+from contextmode.memory.store import Store
 from contextmode.memory.validation import checked_id
 
 
 class Group:
-    def __init__(self, database: Database, tenant: str, name: str) -> None:
+    def __init__(self, store: Store, tenant: str, name: str) -> None:
         self.name = checked_id("group", name)
-        self._database = database
+        self._database = store.database
+        self._masked = store.masked
         self._tenant = tenant
 
     def set(
@@ -29,6 +30,7 @@ class Group:
         conflict. If `if_version` is, the write is refused instead; 0 stands for "not set".
         """
         write = GroupWrite.of(key=key, value=value, by=by, based_on=based_on, if_version=if_version)
+        write = write.through(self._masked, "value")
         with self._database.writing() as connection:
             return groups.write_entry(connection, self._tenant, self.name, write)
 

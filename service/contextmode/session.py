@@ -114,7 +114,9 @@ class Session:
         batch = Batch.of(events=messages)
         found = self._find()
         counter = self._policies.counter(self._policy_for(found))
-        prepared = [log.prepare(event, self.id, counter) for event in batch.events]
+        prepared = [
+            log.prepare(event, self.id, counter, self._store.masked) for event in batch.events
+        ]
         with self._opening(records.lockable_scope(found, self._key)) as (connection, state):
             return log.append(connection, state, prepared)
 

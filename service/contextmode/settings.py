@@ -42,6 +42,7 @@ class Settings(Checked):
     cache_idle_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 30
     exact_search_limit: Annotated[int, Field(ge=1)] = 20_000
     kept_traces: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
+    masking: bool = False
     retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
     llm_url: _Url | None = None
     llm_model: Id = "default"

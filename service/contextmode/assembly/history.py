@@ -30,11 +30,11 @@ class History:
     start: int  # the position from which every turn is among the rounds
 
 
-def find_input(view: View, content: Any) -> Asked:
+def find_input(view: View, content: Any, as_stored: Any) -> Asked:
     if content is None:
         return Asked(None, None)
     for held in reversed(view.events):
-        if is_user_turn(held) and held.event.content == content:
+        if is_user_turn(held) and held.event.content in (content, as_stored):
             return Asked(held.message, held)
         # Documents and tool calls may follow the input; an answer makes it a new turn.
         if held.event.type in ("user_input", "assistant_output") and not held.event.tool_calls:

@@ -125,7 +125,7 @@ def gather(
     now, judge = request.at or datetime.now(UTC), store.judge(state.scope.tenant)
     stateless = policy.mode == "stateless"
     view = hand.view or _view(store, state, policy, budget)
-    asked = find_input(view, request.input)
+    asked = find_input(view, request.input, store.masked(request.input))
     memory_only = hand.sends_from is not None
     forms = (
         [History([], None, hand.sends_from)]

@@ -45,8 +45,9 @@ class Relay:
         if request.user is None and request.session is None:
             positions = list(range(1, len(request.said) + 1))
             return Exchange(self._messages(request, records.without_memory(None, key), positions))
-        key = key._replace(name=key.name or self._recognise(request) or uuid.uuid4().hex)
-        state, positions, whole = self._record(key, request)
+        marks = request.marks(self._store.masked)
+        key = key._replace(name=key.name or self._recognise(request, marks) or uuid.uuid4().hex)
+        state, positions, whole = self._record(key, request, marks)
         try:
             messages = self._messages(request, state, positions if whole else None)
         except ScopeMovedError:
@@ -59,7 +60,10 @@ class Relay:
             return
         counter = self._policies.counter(self._policies.resolve("default"))
         prepared = log.prepare(
-            NewEvent.of(**message, id=exchange.reply_id), exchange.session, counter
+            NewEvent.of(**message, id=exchange.reply_id),
+            exchange.session,
+            counter,
+            self._store.masked,
         )
         with self._store.database.writing(exchange.scope_id) as connection:
             state = records.session_by_id(connection, exchange.session_id)  # None if erased
@@ -78,17 +82,13 @@ class Relay:
         )
         return upstream_messages(self._store, conversation)
 
-    def _recognise(self, request: ChatRequest) -> str | None:
+    def _recognise(self, request: ChatRequest, marks: list[Mark]) -> str | None:
         with self._store.database.reading() as connection:
             scope = find_scope(connection, self._tenant, "user", request.user or "")
-            return (
-                branches.recognise(connection, scope, request.marks, request.is_retry)
-                if scope
-                else None
-            )
+            return branches.recognise(connection, scope, marks, request.is_retry) if scope else None
 
     def _record(
-        self, key: SessionKey, request: ChatRequest
+        self, key: SessionKey, request: ChatRequest, marks: list[Mark]
     ) -> tuple[SessionState, list[int], bool]:
         """The session afterwards, the sent messages' positions, and if they are its history."""
         with self._store.database.reading() as connection:
@@ -99,27 +99,31 @@ class Relay:
                 raise ConflictError(
                     f"user: session {key.name!r} belongs to a user, who must be named"
                 )
-            stored = branches.marks_of(connection, state.id, len(request.marks))
-            (known, kept, _), whole = _align(state, stored, request)
+            stored = branches.marks_of(connection, state.id, len(marks))
+            (known, kept, _), whole = _align(state, stored, marks, request)
             if kept < len(stored):
                 branches.abandon(connection, state, stored[kept].position)
-            if whole and not state.resends and any(mark.is_reply for mark in request.marks):
+            if whole and not state.resends and any(mark.is_reply for mark in marks):
                 branches.note_resending(connection, state)
             counter = self._policies.counter(self._policies.of(state))
             new = Batch.of(events=map(storable, request.said[known:])).events
             added = log.append(
-                connection, state, [log.prepare(event, key.name, counter) for event in new]
+                connection,
+                state,
+                [log.prepare(event, key.name, counter, self._store.masked) for event in new],
             )
             state = records.get_session(connection, key)
         self._store.workers.wake()
         path = [mark.position for mark in stored[:kept]] + [event.position for event in added]
-        count = len(request.marks)
+        count = len(marks)
         return state, path[-count:] if len(path) >= count else list(range(1, count + 1)), whole
 
 
-def _align(state: SessionState, stored: list[Mark], request: ChatRequest) -> tuple[Alignment, bool]:
+def _align(
+    state: SessionState, stored: list[Mark], sent: list[Mark], request: ChatRequest
+) -> tuple[Alignment, bool]:
     """And whether the request is the client's history, rather than only what is new."""
-    sent, has_question = request.marks, any(message["role"] == "user" for message in request.said)
+    has_question = any(message["role"] == "user" for message in request.said)
     if any(mark.is_reply for mark in sent) or request.session is None:
         # A call and its result alone are news, and need the question that led to them.
         return alignment.align_history(stored, sent), has_question or not stored

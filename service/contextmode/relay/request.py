@@ -1,5 +1,6 @@
 """The parts of a chat completion request that concern us. The rest passes through."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from contextmode.errors import InvalidInputError
@@ -35,9 +36,9 @@ class ChatRequest(Checked):
         spoken = (message for message in self.messages if message["role"] not in SYSTEM_ROLES)
         return [message for message in spoken if storable(message)]
 
-    @cached_property
-    def marks(self) -> list[Mark]:
-        return [Mark(fingerprint(storable(m)), m["role"] == "assistant") for m in self.said]
+    def marks(self, masked: Callable[[Message], Message]) -> list[Mark]:
+        """By which the messages are known among those stored."""
+        return [Mark(fingerprint(masked(storable(m))), m["role"] == "assistant") for m in self.said]
 
 
 def storable(message: Message) -> Message:

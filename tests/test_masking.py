@@ -1,0 +1,68 @@
+import json
+
+import pytest
+from support import serving, tool_call
+
+from contextmode import Engine
+
+CARD = "4111111111111111"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("masking")
+
+
+@pytest.fixture(scope="module")
+def engine(folder):
+    with Engine.open(folder, masking=True) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize(
+    ("said", "stored"),
+    [
+        ("Card 4111 1111 1111 1111, thanks", "Card [card number], thanks"),
+        ("5500-0000-0000-0004 123", "[card number] 123"),
+        ("Amex 3782 822463 10005", "Amex [card number]"),
+        ("卡号６２２５７６０００８２１９５２４。", "卡号[card number]。"),
+        ("身份证11010519491231002X已上传", "身份证[national id]已上传"),
+        ("SSN 078-05-1120 and ssn: 078051120", "SSN [national id] and ssn: [national id]"),
+        ("NI number AB 12 34 56 C", "NI number [national id]"),
+        ("Order 4111111111111112, call +44 7700 900123 or 13800138000 by 2027-01-02", None),
+    ],
+)
+def test_numbers_are_masked_and_lookalikes_are_not(chat, said, stored):
+    assert chat.add("user", said).content == (stored or said)
+    assert len(chat.context(said).messages) == 1  # it is known as the turn just added
+
+
+def test_nothing_that_is_stored_holds_the_number(engine, folder, chat, user):
+    chat.add("user", [{"type": "text", "text": CARD}], metadata={"card": int(CARD)})
+    call = chat.add("assistant", tool_calls=[tool_call("c1", card=int(CARD))]).tool_calls[0]
+    assert json.loads(call["function"]["arguments"]) == {"card": "[card number]"}
+    chat.tools.record("charge", {"card": CARD}, {"charged": CARD})
+    engine.facts.note(f"Pays with {CARD}", user=user)
+    engine.facts.sync(user, {"card": CARD})
+    engine.facts.resolve("card", CARD, user=user)
+    engine.group("team").set("card", [CARD])
+    engine.documents.add_text(f"# {CARD}\n\nPaid with {CARD}.", metadata={"card": CARD})
+    engine.settle()
+    assert not [f for f in folder.rglob("*") if f.is_file() and CARD.encode() in f.read_bytes()]
+
+
+def test_the_proxy_knows_a_masked_turn_when_it_is_sent_again(tmp_path, model):
+    model.reply = lambda _: f"Charged {CARD}."
+    messages = [{"role": "user", "content": f"Charge {CARD}."}]
+    with serving(tmp_path, CONTEXTMODE_UPSTREAM_URL=model.url, CONTEXTMODE_MASKING="1") as (
+        _,
+        http,
+    ):
+        for _ in range(2):
+            body = {"model": "small", "user": "ana", "messages": messages}
+            answer = http.post("/v1/chat/completions", json=body)
+            messages += [answer.json()["choices"][0]["message"], {"role": "user", "content": "Ok"}]
+        (session,) = http.get("/v1/sessions").json()["sessions"]
+        events = http.get(f"/v1/sessions/{session['id']}/events?abandoned=true")
+    assert (session["events"], CARD in events.text) == (4, False)
+    assert CARD in model.requests[0]["messages"][0]["content"]
