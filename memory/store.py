@@ -111,6 +111,7 @@ class Store:
         with suppress(UnavailableError):  # prompts report it as degraded
             self.encoder.wait()
         self.recorder.flush()
+        self.vectors.repair(now=True)
         self._request_expiry()
         self.workers.settle()
         self.clashes.settle()
@@ -172,3 +173,4 @@ class Store:
         while not self._closed.wait(min(idle_seconds / 2, 30)):
             self.windows.sweep()
             self.scopes.sweep()
+            self.vectors.repair()

@@ -95,8 +95,9 @@ class ChromaIndex:
                 self._disconnect()
                 if isinstance(self._place, Path) and self._place.exists():
                     shutil.rmtree(self._place)
-            self.failed = False
+            self.failed = True  # unless the caller records that it is empty
             yield
+            self.failed = False
 
     def close(self) -> None:
         self._door.close()

@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -35,12 +37,16 @@ def test_a_folder_that_cannot_be_listed_does_not_look_empty(tmp_path):
         list(walk(tmp_path / "missing"))
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root reads every folder")
-def test_an_unreadable_sub_folder_raises(tmp_path):
-    (tmp_path / "sub").mkdir(mode=0)
-    with pytest.raises(InvalidInputError, match="sub.*cannot be read"):
-        list(walk(tmp_path))
-    (tmp_path / "sub").chmod(0o700)
+def test_an_unreadable_sub_folder_raises():
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # root reads every folder
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "sub").mkdir(mode=0)
+            with pytest.raises(InvalidInputError, match="sub.*cannot be read"):
+                list(walk(Path(folder)))
+    finally:
+        os.seteuid(user)
 
 
 @pytest.mark.parametrize("own", ["", "docs/", "/app", "app/docs/**", "*"])

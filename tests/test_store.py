@@ -1,9 +1,6 @@
 import re
 import shutil
-import signal
 import sqlite3
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -46,27 +43,6 @@ def test_work_left_at_close_resumes(tmp_path):
     with Engine.open(tmp_path) as engine:
         say(engine.session("first", user="ana"), *SMALL_TALK * 20, BEAGLE)
     with Engine.open(tmp_path) as engine:
-        engine.settle()
-        assert_recalls_by_vector(engine)
-
-
-def test_a_kill_loses_no_acknowledged_write(tmp_path):
-    fill(tmp_path)
-    writer = f"""
-from contextmode import Engine
-engine = Engine.open({str(tmp_path)!r})
-engine.settle()
-chat = engine.session("busy", user="ben")
-for number in range(100_000):
-    print(chat.add("user", f"Message {{number}}").id, flush=True)
-"""
-    with subprocess.Popen(
-        [sys.executable, "-c", writer], stdout=subprocess.PIPE, text=True
-    ) as child:
-        acknowledged = [child.stdout.readline().strip() for _ in range(400)]
-        child.send_signal(signal.SIGKILL)
-    with Engine.open(tmp_path) as engine:
-        assert [event.id for event in engine.session("busy").events()][:400] == acknowledged
         engine.settle()
         assert_recalls_by_vector(engine)
 

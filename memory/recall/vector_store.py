@@ -1,6 +1,7 @@
 """Chroma as a store has it: started only if it can be trusted, and emptied to be filled again."""
 
 import threading
+import time
 import uuid
 
 from contextmode.memory.recall.indexer import schedule_rebuild
@@ -8,19 +9,21 @@ from contextmode.memory.storage.database import Database, get_setting, put_setti
 from contextmode.memory.storage.folder import DataFolder
 from contextmode.memory.workers import Handler
 from contextmode.retrieval.chroma import ChromaIndex
-from contextmode.retrieval.errors import StoreError
+from contextmode.retrieval.errors import StoreError, UnavailableError
 
 _MODEL = "model"
 # Present only while the store is closed: the state in which a clean shutdown left Chroma's files.
 _CLEAN_SHUTDOWN = "chroma_fingerprint"
 # Present while a server has the vectors: how the names of this store's collections begin there.
 _PREFIX = "chroma_prefix"
+_REPAIR_PAUSE_SECONDS = 60
 
 
 class VectorStore:
     def __init__(self, database: Database, folder: DataFolder, url: str | None, model: str) -> None:
         self.embedded = url is None
         self._filling = threading.Lock()
+        self._next_repair = 0.0
         self._database = database
         self._folder = folder
         alone = database.join(alone=self.embedded)
@@ -31,8 +34,13 @@ class VectorStore:
         """The step, kept apart from `rebuild`, or it could put back what was erased meanwhile."""
 
         def guarded(scope_id: int) -> float | None:
-            with self._filling:
-                return step(scope_id)
+            try:
+                with self._filling:
+                    return step(scope_id)
+            except UnavailableError:
+                if self.repair():
+                    return time.time()
+                raise
 
         return guarded
 
@@ -40,6 +48,19 @@ class VectorStore:
         """Start from nothing, which also rids Chroma's files of all that was deleted."""
         with self._filling, self.chroma.emptied(), self._database.writing() as connection:
             schedule_rebuild(connection)
+
+    def repair(self, now: bool = False) -> bool:
+        """Embedded Chroma does not recover by itself from lost files or a full disk."""
+        if not (self.embedded and self.chroma.failing) or (
+            time.monotonic() < self._next_repair and not now
+        ):
+            return False
+        self._next_repair = time.monotonic() + _REPAIR_PAUSE_SECONDS
+        try:
+            self.rebuild()
+        except (UnavailableError, StoreError):
+            return False
+        return True
 
     def close(self) -> None:
         self.chroma.close()
