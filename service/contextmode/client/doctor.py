@@ -1,7 +1,8 @@
 """`engine.doctor`, on a server."""
 
-from contextmode.client.calls import Remote
+from contextmode.client.calls import Remote, like
+from contextmode.doctor.doctor import Doctor
 
 
 class RemoteDoctor(Remote):
-    pass
+    check = like(Doctor.check, "POST", "/doctor")
