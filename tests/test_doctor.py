@@ -237,7 +237,8 @@ def test_the_index_is_compared_with_sql(tmp_path, on_servers, chroma):
 
 def test_without_vectors_the_cause_is_named(tmp_path):
     url = f"http://admin:hunter2@127.0.0.1:{closed_port()}"
-    with Engine.open(tmp_path, chroma_url=url, device="no-such-device") as engine:
+    (tmp_path / "file").touch()
+    with Engine.open(tmp_path, chroma_url=url, cache_dir=tmp_path / "file", device="cpu") as engine:
         engine.session("one", user="ana").add("user", "I adopted a beagle.")
         diagnosis = engine.doctor.check(user="ana", expect="beagle", input="我养了什么狗？")
     assert set(problems(diagnosis)) == {"model_failed", "index_down", "not_embedded"}

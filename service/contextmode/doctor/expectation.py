@@ -24,6 +24,7 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 def check_expectation(case: Case, text: str) -> Iterator[Finding]:
+    text = case.store.masked(text)  # as it would have been stored
     phrase, tenant = Phrase(text), case.key.tenant
     copies = Copies(case.store.database, tenant, phrase)
     with case.store.database.reading() as connection:
