@@ -85,7 +85,9 @@ def _diagnose(data: Path, asked: "DoctorRequest") -> "Diagnosis":
     # An engine that has only just started first does the work that earlier commands left.
     wait_seconds = _CATCH_UP_SECONDS if isinstance(engine, Engine) else 0
     try:
-        return engine.doctor.check(**dict(asked) | {"wait_seconds": wait_seconds})
+        return engine.doctor.check(
+            **asked.model_dump(exclude_unset=True), wait_seconds=wait_seconds
+        )
     except InvalidInputError:
         raise
     except ContextModeError as error:

@@ -56,7 +56,8 @@ def _prompt_findings(
     except UnbuildableError as error:
         yield error.finding
         return
-    yield case.describe()
+    if case.question or case.state.length:
+        yield case.describe()
     checks: list[tuple[Check, Callable[[Case], Iterable[Finding]]]] = []
     if case.state.length:
         checks.append((summaries.SUMMARY, summaries.check_summary))

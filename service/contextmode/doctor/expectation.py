@@ -190,7 +190,8 @@ def _stateless(where: str) -> Finding:
 
 def _ranks(case: Case, scopes: list[Scope]) -> dict[tuple[str | None, str, str], int]:
     store, now = case.store, datetime.now(UTC)
-    query, ranks = Query(case.question, store.encoder), {}
+    query = Query(case.question, store.encoder)
+    ranks: dict[tuple[str | None, str, str], int] = {}
     for scope in scopes:
         if scope.id == case.state.scope.id:
             best = [found.entry for found in store.recaller.search(scope, query, now, _RANKS)]

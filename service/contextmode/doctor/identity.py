@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import groupby
 
 from sqlalchemy import Connection, Table, func, select
 
@@ -22,7 +21,7 @@ IDENTITY = Check("identity")
 # What a missing value or an unfilled template becomes when it is made into text.
 _ACCIDENT = re.compile(r"none|null|nil|nan|undefined|\[object object\]|\$?\{+[\w. ]*\}+")
 _CATCH_ALL = re.compile(r"anonymous|anon|guest|unknown|visitor|游客|匿名|访客")
-_ALIKE = 0.65  # of two spellings of one name; 王小明 and 王小红 differ in the one part that counts
+_ALIKE = 0.65  # of two spellings of one name, in Latin letters: 王小明 and 王小红 are two people
 _CLAIMS = 200
 _NAMED = 4
 _OWN_IDS = (
@@ -102,22 +101,20 @@ def _of_user(
 
 
 def _of_speakers(connection: Connection, scope: Scope, judge: Judge) -> Iterator[Finding]:
-    """One change of name may be a correction. More, or other details with it, are other people."""
+    """A second name may be a nickname. With a third, or other contact details, it is not."""
     said = [
         claim
         for claim in claims_of(connection, scope, "", ["name", "phone", "email"])[-_CLAIMS:]
         if (claim.kind, claim.source, claim.negated) == ("claim", "user", False) and claim.event
     ]
     people: list[Fact] = []
-    order = []
-    for claim in (each for each in said if each.key == "name"):
-        known = next((each for each in people if _same_name(each.value, claim.value)), None)
-        people += [] if known else [claim]
-        order.append(known or claim)
+    for claim in said:
+        if claim.key == "name" and not any(_same_name(e.value, claim.value) for e in people):
+            people.append(claim)
     if len(people) < 2:
         return
     details = {(claim.key, judge.normal(claim)) for claim in said if claim.key != "name"}
-    several = len(list(groupby(order))) > 2 or len(details) > len({key for key, _ in details})
+    several = len(people) > 2 or len(details) > len({key for key, _ in details})
     names = ", ".join(f"{preview(str(e.value))!r} in {e.session!r}" for e in people[:_NAMED])
     yield (IDENTITY.problem if several else IDENTITY.note)(
         "several_people",

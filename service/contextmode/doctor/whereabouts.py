@@ -30,7 +30,8 @@ def elsewhere(case: Case, copies: Copies, reach: list[int]) -> Finding | None:
     if own := [row for row in events if row.scope_id == case.state.scope.id]:
         return _in_event(own[0])
     if entries := copies.entries_outside(reach):
-        return _in_scope(case, min(entries, key=lambda row: _LIKELIEST_FIRST.index(row.scope_kind)))
+        entries.sort(key=lambda row: (_LIKELIEST_FIRST.index(row.scope_kind), row.kind != "turn"))
+        return _in_scope(case, entries[0])
     for row in copies.group_entries():
         return EXPECT.problem(
             "other_group",
