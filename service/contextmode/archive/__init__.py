@@ -1,1 +1,1 @@
-"""Export, import and reindexing."""
+"""Export, import, backups and reindexing."""

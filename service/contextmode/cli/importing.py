@@ -1,10 +1,11 @@
-"""The command that brings in history from other systems."""
+"""The command that brings in exports, and history from other systems."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from contextmode.cli.archive import chosen_tenant
 from contextmode.cli.common import DEFAULT_DATA, AsJson, Data, open_engine, report
 from contextmode.errors import InvalidInputError
 
@@ -33,9 +34,10 @@ def import_history(
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
-    """Import transcripts, a ChatGPT export or a mem0 export. Run it again to add what is new."""
+    """Import an export of contextmode, ChatGPT or mem0, or transcripts. Nothing is added twice."""
     from tqdm import tqdm
 
+    from contextmode.importing.exports import holds_export, import_export
     from contextmode.importing.fields import Options
     from contextmode.importing.importer import import_file
     from contextmode.memory.validation import checked_id
@@ -55,7 +57,11 @@ def import_history(
         for number, path in enumerate(paths, 1):
             bar.reset()
             bar.set_description(f"importing {number} of {len(paths)}")
-            reports.append(import_file(engine, path, options, advance))
+            if holds_export(path):
+                tenant = chosen_tenant(data, None)
+                reports.append(import_export(engine, path, options, tenant, advance))
+            else:
+                reports.append(import_file(engine, path, options, advance))
     report(as_json, {"files": reports}, map(_line, reports))
     if any(each.error for each in reports):
         raise typer.Exit(1)
@@ -66,7 +72,8 @@ def _line(file: "Report") -> str:
         return f"failed: {file.error}"
     line = f"{file.path} ({file.format}): {file.added} added, {file.unchanged} unchanged"
     if file.skipped:
-        line += f", {file.skipped} without text skipped"
+        which = "that are not this tenant's" if file.format == "export" else "without text"
+        line += f", {file.skipped} {which} skipped"
     if file.anonymous:
         line += (
             f"; {file.anonymous} of its sessions have no user, so no other recalls them (--user)"

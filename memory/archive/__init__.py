@@ -1,0 +1,1 @@
+"""A store as a file: exports in JSON lines, and backups."""
