@@ -201,7 +201,7 @@ def _add_fact(batch: Batch, item: Item, record: FactRecord) -> bool:
     anonymous = record.user is None and record.subject is None
     scope = _state(batch, item).scope if anonymous else batch.owner(record.user)
     assert scope is not None
-    blanks = {"subject": record.subject or "", "topic": record.topic or ""}
+    blanks: dict[str, Any] = {"subject": record.subject or "", "topic": record.topic or ""}
     fact = Fact(**record.model_dump(include=_FACT_FIELDS) | blanks)
     wanted = {"scope_id": scope.id, "subject": fact.subject, "key": fact.key, "at": fact.at}
     same = [getattr(fact, name) for name in _SAME_CLAIM]
