@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from contextmode.retrieval.encoder.onnx_model import GRAPH, OnnxModel
+from contextmode.retrieval.encoder.onnx_model import GRAPH, WEIGHTS, OnnxModel, write_optimised
 from contextmode.retrieval.encoder.spec import TOKENIZER
 from contextmode.retrieval.encoder.torch_model import TorchModel
 
@@ -45,7 +45,8 @@ def export(model: str, folder: Path) -> None:
         _check(OnnxModel(folder, spec), original)
     except Exception as error:  # noqa: BLE001 - the exporters raise every kind of error
         _say(f"{model} does not export ({error}); sentence-transformers will serve it")
-        (folder / GRAPH).unlink(missing_ok=True)
+        for name in (GRAPH, WEIGHTS):
+            (folder / name).unlink(missing_ok=True)
         spec = replace(spec, exported=False)
     spec.save(folder)
     _say("the encoder is ready and cached")
@@ -55,7 +56,7 @@ def _write_graph(original: TorchModel, folder: Path) -> None:
     _say("exporting to ONNX (step 1 of 2)")
     # One text a run needs no padding, and the graph is a tenth faster without a mask.
     example = torch.tensor([original.tokenizer.encode(PROBES[0]).ids])
-    float_graph = folder / "float.onnx"
+    float_graph, int8_graph = folder / "float.onnx", folder / "plain.onnx"
     try:
         torch.onnx.export(
             _SentenceEmbedding(original.model).eval(),
@@ -71,13 +72,15 @@ def _write_graph(original: TorchModel, folder: Path) -> None:
         # reduce_range avoids saturation on CPUs without VNNI; alone, it would cost accuracy.
         quantize_dynamic(
             float_graph,
-            folder / GRAPH,
+            int8_graph,
             weight_type=QuantType.QInt8,
             per_channel=True,
             reduce_range=True,
         )
+        write_optimised(int8_graph, folder)
     finally:
         float_graph.unlink(missing_ok=True)
+        int8_graph.unlink(missing_ok=True)
 
 
 def _check(exported: OnnxModel, original: TorchModel) -> None:

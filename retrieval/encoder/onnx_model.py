@@ -15,7 +15,20 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
 
-GRAPH = "int8.onnx"
+GRAPH, WEIGHTS = "int8.onnx", "int8.weights"
+_LEVELS = onnxruntime.GraphOptimizationLevel
+_CPU = ["CPUExecutionProvider"]
+
+
+def write_optimised(graph: Path, folder: Path) -> None:
+    """Spares each start the optimising. Weights in a file of their own are mapped, not read."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = _LEVELS.ORT_ENABLE_EXTENDED  # the last that suits any CPU
+    options.optimized_model_filepath = str(folder / GRAPH)
+    options.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", WEIGHTS
+    )
+    onnxruntime.InferenceSession(str(graph), options, providers=_CPU)
 
 
 class OnnxModel:
@@ -27,9 +40,8 @@ class OnnxModel:
         options = onnxruntime.SessionOptions()
         # A second thread gains nothing on a query; concurrent runs use the other cores.
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            str(folder / GRAPH), options, providers=["CPUExecutionProvider"]
-        )
+        options.graph_optimization_level = _LEVELS.ORT_DISABLE_ALL  # done at export
+        self._session = onnxruntime.InferenceSession(str(folder / GRAPH), options, providers=_CPU)
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         self.spec = spec
 
