@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
-from servers import Chroma, Postgres, postgres_programs
+from servers import Chroma, Postgres, new_store, postgres_programs
 from stand_in import StandInModel
 from support import lacking, serving
 
@@ -39,7 +39,7 @@ def engine(request, library, tmp_path_factory):
         with Client(str(request.getfixturevalue("client").base_url)) as remote:
             yield remote
     else:
-        with Engine.open(_new_folder(tmp_path_factory), **_on_servers(request)) as opened:
+        with Engine.open(_new_folder(tmp_path_factory), **new_store(request)) as opened:
             opened.settle()
             yield opened
 
@@ -61,18 +61,13 @@ def chroma():
 @pytest.fixture
 def on_servers(request):
     """The settings of a new store on PostgreSQL and a Chroma server."""
-    return _on_servers(request)
+    return new_store(request)
 
 
 @pytest.fixture(params=["embedded", "servers"])
 def setup(request):
     """The settings of a new store, of each kind in turn."""
-    return _on_servers(request) if request.param == "servers" else {}
-
-
-def _on_servers(request):
-    database_url = request.getfixturevalue("postgres").new_database()
-    return {"database_url": database_url, "chroma_url": request.getfixturevalue("chroma").url}
+    return new_store(request) if request.param == "servers" else {}
 
 
 def _new_folder(tmp_path_factory):

@@ -20,6 +20,12 @@ def postgres_programs():
     return installed[-1] and Path(installed[-1]).parent
 
 
+def new_store(request):
+    """Its settings, on the servers of the test run."""
+    database_url = request.getfixturevalue("postgres").new_database()
+    return {"database_url": database_url, "chroma_url": request.getfixturevalue("chroma").url}
+
+
 class _Server:
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="contextmode-server-"))

@@ -1,11 +1,21 @@
 from urllib.parse import quote
 
 import pytest
-from support import count_request, serving, tool_call
+from servers import new_store
+from support import count_request, serving, tool_call, variables
 
 from contextmode import Engine
 
 HELLO = {"role": "user", "content": "Hello"}
+
+
+@pytest.fixture(scope="module", params=["embedded", "servers"])
+def client(request, client, tmp_path_factory):
+    if request.param == "embedded":
+        yield client
+        return
+    with serving(tmp_path_factory.mktemp("http"), **variables(new_store(request))) as (_, http):
+        yield http
 
 
 def assert_problem(response, status, named):

@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
+from servers import new_store
 from stand_in import StandInModel
-from support import assert_provider_accepts, chatter, count_request, serving, tool_call
+from support import assert_provider_accepts, chatter, count_request, serving, tool_call, variables
 
 from contextmode import Client
 
@@ -12,8 +13,8 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}
 SYSTEM = {"role": "system", "content": "You are a shop's bot."}
 
 
-@pytest.fixture(scope="module")
-def proxied(tmp_path_factory):
+@pytest.fixture(scope="module", params=["embedded", "servers"])
+def proxied(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("proxied")
     (folder / "contextmode.toml").write_text("[policies.small]\nwindow = 1500\n")
     with StandInModel() as upstream:
@@ -21,6 +22,7 @@ def proxied(tmp_path_factory):
             "CONTEXTMODE_UPSTREAM_URL": upstream.url,
             "CONTEXTMODE_UPSTREAM_KEY": "for-upstream",
         }
+        settings |= variables(new_store(request)) if request.param == "servers" else {}
         with serving(folder, **settings) as (_, http), Client(str(http.base_url)) as memory:
             yield upstream, bot_for(http), memory
 

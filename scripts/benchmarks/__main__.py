@@ -13,6 +13,10 @@ BENCHMARKS = {
     "proxy": "what the proxy adds before the first byte, alone and among 200 open streams",
     "peer_recall": "mem0's recall on the same conversations and budgets",
     "scale": "each interface, on usual and on ten times larger inputs",
+    "longmemeval": "evidence sessions in the first five of a search",
+    "inspector": "what tracing costs, and the inspector's pages with 100,000 events",
+    "load": "64 clients for five minutes, and two workers against one",
+    "large_store": "one user among a million events, and erasure among 100,000",
 }
 
 parser = argparse.ArgumentParser(
@@ -22,12 +26,13 @@ parser = argparse.ArgumentParser(
 )
 parser.add_argument("names", nargs="*", metavar="NAME", help="default: recall and speed")
 parser.add_argument("--data", type=Path, default=data.folder, help="the evaluation data")
+parser.add_argument("--keep", type=Path, help="a folder to keep large stores in between runs")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
 if not arguments.data.is_dir():
     parser.error(f"no evaluation data in {arguments.data}; name its folder with --data")
-data.folder = arguments.data
+data.folder, data.kept = arguments.data, arguments.keep
 for name in arguments.names or ["recall", "speed"]:
     print(f"\n## {name}\n", flush=True)
     importlib.import_module(f"benchmarks.{name}").run()

@@ -7,12 +7,14 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "contextmode"]
 
 folder = Path(__file__).resolve().parents[3] / "shared" / "data"
+kept = None  # a folder in which large stores stay between runs
 
 
 def rows(name):
@@ -37,14 +39,18 @@ def remember(engine, history):
 
 
 @contextmanager
-def serving(path, **environment):
+def serving(path, *options, **environment):
     """The URL of a server on a free loopback port."""
-    command = [*COMMAND, "serve", "--data", path, "--port", "0"]
+    command = [*COMMAND, "serve", "--data", path, "--port", "0", *options]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
     ) as server:
         try:
-            yield re.search(r"http://\S+", server.stderr.readline())[0]
+            url = re.search(r"http://\S+", server.stderr.readline())[0]
+            threading.Thread(
+                target=sys.stderr.writelines, args=[server.stderr], daemon=True
+            ).start()
+            yield url
         finally:
             server.terminate()
 

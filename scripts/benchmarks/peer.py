@@ -40,6 +40,17 @@ class Mem0:
         metadata = {"turn": message["id"], "day": message["at"][:10]}
         self._memory.add([turn], user_id=user, metadata=metadata, infer=False)
 
+    def add_synthetic(self, count):
+        """Other users' memories, a hundred each, with random vectors: `add` would take an hour."""
+        import numpy as np
+
+        rng = np.random.default_rng(0)
+        for start in range(0, count, 5000):
+            numbers = range(start, start + 5000)
+            vectors = rng.standard_normal((len(numbers), 384), np.float32)
+            payloads = [{"user_id": f"other-{n // 100}", "data": f"Memory {n}"} for n in numbers]
+            self._memory.vector_store.insert(vectors, payloads, [f"other-{n}" for n in numbers])
+
     def search(self, user, query, **options):
         return self._memory.search(query, filters={"user_id": user}, threshold=0, **options)[
             "results"

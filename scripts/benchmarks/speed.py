@@ -6,19 +6,27 @@ import sys
 import tempfile
 import time
 
-from benchmarks import data
+from benchmarks import crowd, data
+from benchmarks.contender import ANSWER, FLOOR, OTHERS_EVENTS
 from benchmarks.report import header, p50, row
 
-STARTS = 3
+STARTS = 5
+CROWDED = "answer p50 among 100,000 events (ms)"
 
 
 def run():
     data.cache_model()
     ours, theirs = _figures("contextmode"), _figures("mem0")
+    floor = ours.pop(FLOOR)
+    with crowd.store(OTHERS_EVENTS // crowd.EVENTS_A_USER) as folder:
+        ours[CROWDED] = _contend("contextmode", str(folder), "--crowded")
+    with tempfile.TemporaryDirectory() as folder:
+        theirs[CROWDED] = _contend("mem0", folder, "--crowded")
     header("Measure", "contextmode", "mem0", "Ratio")
     for measure, figure in ours.items():
         ratio = theirs[measure] / figure
-        row(measure, f"{figure:.2f}", f"{theirs[measure]:.2f}", f"{ratio:.1f}x")
+        row(measure, f"{figure:.2f}", f"{theirs[measure]:.2f}", f"{ratio:.2f}x")
+    row(FLOOR, f"{floor:.2f}", "", f"the answer takes {ours[ANSWER] / floor:.2f}x")
 
 
 def _figures(name):
@@ -32,7 +40,7 @@ def _figures(name):
     return figures | {"process start to first answer (s)": p50(starts)}
 
 
-def _contend(name, folder, *first_question):
+def _contend(name, folder, *task):
     command = [sys.executable, "-m", "benchmarks.contender", name, folder, str(data.folder)]
-    finished = subprocess.run([*command, *first_question], stdout=subprocess.PIPE, check=True)
+    finished = subprocess.run([*command, *task], stdout=subprocess.PIPE, check=True)
     return json.loads(finished.stdout.splitlines()[-1])

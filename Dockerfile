@@ -1,0 +1,20 @@
+FROM python:3.11-slim-bookworm
+
+# The CPU build of torch, which only converts the model: the default one brings gigabytes of CUDA.
+RUN pip install --no-cache-dir torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
+COPY . /source
+RUN pip install --no-cache-dir --constraint /source/scripts/constraints.txt /source \
+    && rm -r /source \
+    && useradd --create-home --uid 1000 contextmode \
+    && install -d -o contextmode -m 700 /data
+
+USER contextmode
+ENV CONTEXTMODE_DATA=/data
+# Converts the embedding model now, so that a container starts quickly and needs no network.
+RUN contextmode demo >/dev/null && rm -r ~/.cache/huggingface
+
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --start-period=30s CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
+ENTRYPOINT ["contextmode"]
+CMD ["serve", "--host", "0.0.0.0"]
