@@ -1,7 +1,8 @@
 FROM python:3.11-slim-bookworm
 
-# The CPU build of torch, which only converts the model: the default one brings gigabytes of CUDA.
-RUN pip install --no-cache-dir torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
+# torch only converts the model, so its CPU build will do and saves gigabytes.
+ARG TORCH_INDEX_URL
+RUN pip install --no-cache-dir torch==2.13.0 ${TORCH_INDEX_URL:+--index-url $TORCH_INDEX_URL}
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/scripts/constraints.txt /source \
     && rm -r /source \

@@ -33,7 +33,7 @@ def _ask(engine, question, user=crowd.USER):
 
 
 def _cold(folders, questions):
-    """The first prompt of an engine whose model has loaded: Chroma is opened, and nothing cached."""
+    """An engine's first prompt once its model has loaded: it opens Chroma and fills the caches."""
 
     def first(folder, question):
         with Engine.open(folder) as engine:
