@@ -21,7 +21,7 @@ from sqlalchemy import (
 from contextmode.memory.storage.database import AnyRow
 from contextmode.memory.storage.tables import jobs
 
-GATHERING_SECONDS = 2.0  # for work that is better done after a turn's reply has come too
+GATHERING_SECONDS = 2.0  # for work that can wait for more: a turn's reply, or a pause in requests
 STORE_WIDE = ""  # the tenant of a job that belongs to none
 
 _PARKED_AFTER_FAILURES = 6  # which takes half an hour
@@ -85,12 +85,12 @@ def request(
         )
 
 
-def longest_due(connection: Connection, kind: str, most: int) -> list[int]:
-    return list(connection.scalars(_LONGEST_DUE, {"kind": kind, "now": time.time(), "most": most}))
+def longest_due(connection: Connection, kind: str, by: float, most: int) -> list[int]:
+    return list(connection.scalars(_LONGEST_DUE, {"kind": kind, "now": by, "most": most}))
 
 
-def due_job(connection: Connection, kind: str, subject: int) -> AnyRow | None:
-    wanted = {"kind": kind, "now": time.time(), "subject": subject}
+def due_job(connection: Connection, kind: str, by: float, subject: int) -> AnyRow | None:
+    wanted = {"kind": kind, "now": by, "subject": subject}
     return connection.execute(_DUE_ON, wanted).first()
 
 
@@ -100,10 +100,13 @@ def make_due(connection: Connection, *which: ColumnElement[bool]) -> int:
 
 
 def record_success(connection: Connection, job: AnyRow, again: float | None) -> None:
-    this = {"job": job.id, "seen": job.version, "again": again}
+    now = time.time()
+    unfinished = again is not None and again <= now
+    next_turn = now - GATHERING_SECONDS * unfinished  # it has plenty to do, and need not gather
+    this = {"job": job.id, "seen": job.version, "again": next_turn if unfinished else again}
     if not connection.execute(_DONE if again is None else _LATER, this).rowcount:
         # Asked for again meanwhile: to the back of the queue.
-        connection.execute(_REQUEUE, {"job": job.id, "again": time.time()})
+        connection.execute(_REQUEUE, {"job": job.id, "again": next_turn})
 
 
 def record_failure(connection: Connection, job: AnyRow, reason: str) -> None:

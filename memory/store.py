@@ -38,6 +38,7 @@ from contextmode.retrieval.errors import UnavailableError
 from contextmode.retrieval.files.reader import FileReader
 
 _WINDOW_SHARE = 0.25
+_QUIET_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Store:
             self.erasure = Erasure(self.database, self.vectors, self.recorder.flush, self._uncache)
             self._expires = options.retention_days is not None
             self._request_expiry()
-            self.workers = Workers(self.database, self._handlers(options, rules_of))
+            self.workers = Workers(self.database, self._handlers(options, rules_of), self._is_busy)
             self.workers.start()
             parts.callback(self._stop_work)
             threading.Thread(target=self._sweep, args=[idle], name="sweeper", daemon=True).start()
@@ -153,6 +154,9 @@ class Store:
         for cache, ids in (self.windows, eraser.session_ids), (self.scopes, eraser.scope_ids):
             for id in ids:
                 cache.drop(id)
+
+    def _is_busy(self) -> bool:
+        return self.encoder.seconds_since_query < _QUIET_SECONDS
 
     def _hurry(self, scope_id: int) -> None:
         self.workers.hurry(INDEX_JOB, scope_id)

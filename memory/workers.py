@@ -27,10 +27,14 @@ _LOOKAHEAD = 64  # more than there are workers, each of which may hold one of th
 class Workers:
     """A thread for each kind of job, so that a slow model holds up no embedding."""
 
-    def __init__(self, database: Database, handlers: Mapping[str, Handler]) -> None:
+    def __init__(
+        self, database: Database, handlers: Mapping[str, Handler], is_busy: Callable[[], bool]
+    ) -> None:
+        """While requests keep it busy, work is gathered: each run takes the GIL from them."""
         self._database = database
         self._lanes = {
-            kind: _Lane(database, kind, handler, self.wake) for kind, handler in handlers.items()
+            kind: _Lane(database, kind, handler, self.wake, is_busy)
+            for kind, handler in handlers.items()
         }
 
     def start(self) -> None:
@@ -86,7 +90,12 @@ class Workers:
 
 class _Lane:
     def __init__(
-        self, database: Database, kind: str, handler: Handler, wake_all: Callable[[], None]
+        self,
+        database: Database,
+        kind: str,
+        handler: Handler,
+        wake_all: Callable[[], None],
+        is_busy: Callable[[], bool],
     ) -> None:
         self.hurried: set[int] = set()
         self.woken = threading.Event()
@@ -99,16 +108,20 @@ class _Lane:
         self._kind = kind
         self._handler = handler
         self._wake_all = wake_all
+        self._is_busy = is_busy
+        self._awaited = 0  # by how many who settle
         self._progress = threading.Condition()
         self._passes_begun = self._passes_ended = 0
 
     def drain(self) -> None:
         with self._progress:
             goal = self._passes_begun + 1  # a pass under way may have looked before our writes
+            self._awaited += 1
             while self._passes_ended < goal and self.thread.is_alive():
                 self.urged.set()
                 self.woken.set()
                 self._progress.wait(_POLL_SECONDS)
+            self._awaited -= 1
 
     def _work(self) -> None:
         while not self.stopped:
@@ -126,8 +139,8 @@ class _Lane:
 
     def _run_what_is_due(self) -> None:
         try:
-            while not self.stopped and (subjects := self._due_subjects()):
-                ran = any(self._try(subject) for subject in subjects)
+            while not self.stopped and (subjects := self._due_subjects(by := self._due_by())):
+                ran = any(self._try(subject, by) for subject in subjects)
                 self.runs += 1
                 if not ran:
                     time.sleep(_GATHER_SECONDS)
@@ -140,15 +153,21 @@ class _Lane:
                 logger.warning("%s jobs are waiting: %s", self._kind, error)
             self.in_outage = True
 
-    def _due_subjects(self) -> list[int]:
+    def _due_by(self) -> float:
+        if self._awaited or not self._is_busy():
+            return time.time()
+        self.woken.set()  # to look again soon, in case the requests pause
+        return time.time() - jobs.GATHERING_SECONDS
+
+    def _due_subjects(self, by: float) -> list[int]:
         with self._database.reading() as connection:
-            oldest = jobs.longest_due(connection, self._kind, _LOOKAHEAD)
+            oldest = jobs.longest_due(connection, self._kind, by, _LOOKAHEAD)
         return [*self.hurried.copy(), *oldest] if oldest else []
 
-    def _try(self, subject: int) -> bool:
+    def _try(self, subject: int, by: float) -> bool:
         with self._database.lease(self._kind, subject) as ours:
             with self._database.reading() as connection:
-                job = jobs.due_job(connection, self._kind, subject) if ours else None
+                job = jobs.due_job(connection, self._kind, by, subject) if ours else None
             if job is None:
                 self.hurried.discard(subject)
                 return False

@@ -95,7 +95,8 @@ def test_no_route_shows_or_changes_another_tenants_data(served):
     assert len(showing) >= 15  # or the walk would prove nothing
     for route, answers in walk(http, keys["two"], every_request(http, keys["one"])).items():
         assert not any(SECRET in answer.text for answer in answers), route
-        assert not any(answer.status_code in (401, 403, 500) for answer in answers), route
+        faults = (401, 500) if route == "POST /v1/reindex" else (401, 403, 500)  # no key may
+        assert not any(answer.status_code in faults for answer in answers), route
     assert all_that_is_read(http, keys["one"]) == before  # nor has the read-only key changed it
 
 

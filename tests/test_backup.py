@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import shutil
 import sqlite3
 import threading
 from contextlib import closing
@@ -163,3 +164,14 @@ def test_a_store_from_a_newer_release_is_refused_untouched(tmp_path):
         with pytest.raises(StoreError, match="format 9999, from a newer release"):
             attempt()
         assert contents(folder) == before
+
+
+def test_a_newer_store_that_crashed_is_refused_untouched_too(old, tmp_path):
+    with closing(sqlite3.connect(old / "contextmode.db", isolation_level=None)) as database:
+        database.execute("UPDATE alembic_version SET version_num = '9999'")
+        crashed = shutil.copytree(old, tmp_path / "crashed")
+    files = [crashed / "contextmode.db", crashed / "contextmode.db-wal"]
+    before = [file.read_bytes() for file in files]
+    with pytest.raises(StoreError, match="newer release"):
+        Engine.open(crashed)
+    assert [file.read_bytes() for file in files] == before

@@ -13,6 +13,8 @@ from sqlalchemy import ColumnElement, Connection, Select, String, cast, func, se
 
 from contextmode.memory.archive.records import MARK, VERSION, Progress
 from contextmode.memory.facts.extractor import READ_JOB
+from contextmode.memory.facts.mirror import SYNCED
+from contextmode.memory.recall.vector_store import MODEL_SETTING
 from contextmode.memory.storage import tables
 from contextmode.memory.storage.database import AnyRow, Database, get_setting
 from contextmode.memory.storage.tables import (
@@ -34,7 +36,6 @@ from contextmode.memory.summaries.digester import REWRITE_JOB
 
 Record = dict[str, Any]
 
-_SYNCED = "synced:"  # with a scope's id and a source: the setting that has its last sync's time
 
 _ROWS_AT_ONCE = 100
 _UNSENT = ("annotations", "audio", "function_call")  # given beside the metadata, and kept in it
@@ -52,7 +53,7 @@ def write_export(
 ) -> int:
     """With no tenant, all of them and the keys. Returns the number of records."""
     with database.snapshot() as connection:
-        model = get_setting(connection, "model") if vectors else None
+        model = get_setting(connection, MODEL_SETTING) if vectors else None
         header = _record(
             MARK, version=VERSION, created_at=datetime.now(UTC), user=user, model=model
         )
@@ -241,11 +242,11 @@ class _Selection:
 
     def _syncs(self) -> Iterator[Record]:
         setting = tables.settings.c
-        marks = select(setting.key, setting.value).where(setting.key.startswith(_SYNCED))
+        marks = select(setting.key, setting.value).where(setting.key.startswith(SYNCED))
         owners = select(scopes.c.id, scopes.c.name).where(self._scopes, scopes.c.kind == "user")
         users = {str(id): name for id, name in self._rows(owners)}
         for key, at in self._rows(marks.order_by(setting.key)):
-            scope_id, _, source = key.removeprefix(_SYNCED).partition(":")
+            scope_id, _, source = key.removeprefix(SYNCED).partition(":")
             if scope_id in users:
                 yield _record("sync", user=users[scope_id], source=source, at=at)
 

@@ -13,10 +13,12 @@ from contextmode.memory.facts.standing import Judge
 from contextmode.memory.recall.entries import Scope
 from contextmode.memory.storage.database import get_setting, put_setting
 
+SYNCED = "synced:"
+
 
 def sync_prefix(scope: Scope) -> str:
     """Of the settings that say when each source was last synced."""
-    return f"synced:{scope.id}:"
+    return f"{SYNCED}{scope.id}:"
 
 
 def check_order(connection: Connection, scope: Scope, asked: Sync) -> datetime:

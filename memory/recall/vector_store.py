@@ -11,7 +11,7 @@ from contextmode.memory.workers import Handler
 from contextmode.retrieval.chroma import ChromaIndex
 from contextmode.retrieval.errors import StoreError, UnavailableError
 
-_MODEL = "model"
+MODEL_SETTING = "model"
 # Present only while the store is closed: the state in which a clean shutdown left Chroma's files.
 _CLEAN_SHUTDOWN = "chroma_fingerprint"
 # Present while a server has the vectors: how the names of this store's collections begin there.
@@ -72,7 +72,10 @@ class VectorStore:
     def _prepare(self, model: str, alone: bool) -> str:
         """Chroma's files can crash whoever opens them, so any doubt means a rebuild from SQL."""
         with self._database.writing() as connection:
-            prefix, stored_model = get_setting(connection, _PREFIX), get_setting(connection, _MODEL)
+            prefix, stored_model = (
+                get_setting(connection, _PREFIX),
+                get_setting(connection, MODEL_SETTING),
+            )
             trusted = prefix is not None
             if self.embedded:
                 trusted = (
@@ -88,7 +91,7 @@ class VectorStore:
                 # A new name for each model, so that vectors of another size are never met.
                 store = (prefix or uuid.uuid4().hex[:12]).partition("-")[0]
                 prefix = None if self.embedded else f"{store}-{uuid.uuid4().hex[:6]}-"
-                put_setting(connection, _MODEL, model)
+                put_setting(connection, MODEL_SETTING, model)
                 put_setting(connection, _PREFIX, prefix)
                 schedule_rebuild(connection)
                 self._folder.discard_chroma()

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from sqlalchemy import URL, Connection, Row, create_engine, delete, insert, select
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
+from contextmode.memory.storage.schema import is_current
 from contextmode.memory.storage.tables import settings
 from contextmode.retrieval.door import Door
 from contextmode.retrieval.errors import ContextModeError, UnavailableError
@@ -36,6 +37,14 @@ class Database(ABC):
         """Each statement sees what is committed when it starts, and blocks nobody."""
         with self._in_use(), self._engine.connect() as connection:
             yield connection
+
+    def is_current(self) -> bool:
+        with self.reading() as connection:
+            return is_current(connection)
+
+    @abstractmethod
+    def migrate(self) -> None:
+        """Bring the schema to this release's."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[Connection]:

@@ -53,12 +53,15 @@ class PostgresDatabase(Database):
 
     def migrate(self) -> None:
         with self.reading() as connection:
-            if is_current(connection):
-                return
             if connection.exec_driver_sql("SHOW server_encoding").scalar() != "UTF8":
                 raise StoreError("database_url: the database must be created with ENCODING 'UTF8'")
         with self.writing() as connection:
             if not is_current(connection):  # or another worker got there first
+                if not _ask(connection, f"pg_try_advisory_xact_lock({_ENGINES})"):
+                    raise StoreError(
+                        "the store needs a new format, and workers of an older release are "
+                        "serving it: stop them first"
+                    )
                 upgrade(connection)
 
     @contextmanager

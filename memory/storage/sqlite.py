@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, event
+from sqlalchemy import URL, Connection, NullPool, create_engine, event
+from sqlalchemy.exc import DBAPIError
 
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.schema import is_current, upgrade
@@ -20,6 +21,7 @@ class SqliteDatabase(Database):
     shared = False
 
     def __init__(self, file: Path) -> None:
+        _refuse_newer_after_crash(file)
         url = URL.create("sqlite", database=str(file))
         super().__init__(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=8)
         event.listen(self._engine, "connect", _configure)
@@ -28,10 +30,6 @@ class SqliteDatabase(Database):
 
     def migrate(self) -> None:
         with self.reading() as connection:
-            current = is_current(connection)
-            connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # the file remembers it
-            if current:
-                return
             # SQLite changes a column by rebuilding its table, which would cascade to the children.
             with _pragma(connection, "foreign_keys", "OFF", "ON"), _transaction(connection):
                 upgrade(connection)
@@ -61,6 +59,8 @@ class SqliteDatabase(Database):
         return nullcontext(True)
 
     def join(self, alone: bool) -> bool:
+        with self.reading() as connection:  # not sooner: a newer store is to be left untouched
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         return True
 
     def scrub(self) -> bool:
@@ -77,6 +77,16 @@ class SqliteDatabase(Database):
         waiting = _pragma(connection, "busy_timeout", _CHECKPOINT_WAIT_MS, 1000 * _BUSY_SECONDS)
         with self._write_lock, waiting:
             return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+
+
+def _refuse_newer_after_crash(file: Path) -> None:
+    """Closing a connection that may write would fold the log that was left into the file."""
+    if Path(f"{file}-wal").exists():
+        query = {"uri": "true", "mode": "ro"}
+        url = URL.create("sqlite", database=file.absolute().as_uri(), query=query)
+        # Any other fault is met again, and reported, when the store is opened.
+        with suppress(DBAPIError), create_engine(url, poolclass=NullPool).connect() as connection:
+            is_current(connection)
 
 
 @contextmanager

@@ -55,6 +55,10 @@ class Encoder:
             return model.spec.baseline
         return None if self._tried.is_set() else 0
 
+    @property
+    def seconds_since_query(self) -> float:
+        return time.monotonic() - self._last_query
+
     def wait(self, timeout: float | None = None) -> Model:
         """The model, once the first attempt to load it is over."""
         self._tried.wait(timeout)
@@ -85,7 +89,7 @@ class Encoder:
         def embed(start: int) -> Vectors:
             if self._closed.is_set():
                 raise UnavailableError("the encoder is closed")
-            if time.monotonic() - self._last_query > _BUSY_SECONDS:
+            if self.seconds_since_query > _BUSY_SECONDS:
                 return model.embed(pieces[start : start + size])
             with one_at_a_time:
                 return model.embed(pieces[start : start + size])

@@ -66,7 +66,7 @@ def opened_database(folder: Path, settings: Settings, create: bool = False) -> c
         if not create:
             raise NotFoundError(f"data: there is no store in {folder}")
         DataFolder(folder, exclusive=False)
-    return closing(open_database(folder, url))
+    return closing(open_database(folder, url, locked=False))
 
 
 def load_settings(data_folder: Path, keywords: Mapping[str, Any]) -> Settings:
