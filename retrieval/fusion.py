@@ -10,7 +10,7 @@ import numpy as np
 
 from contextmode.retrieval.arrays import Mask, Scores
 from contextmode.retrieval.keywords import KeywordMatch
-from contextmode.retrieval.similarity import VectorMatch
+from contextmode.retrieval.similarity import VectorMatch, standard_scores
 
 # Keeps one common word from standing out where nothing else matches.
 _MIN_BM25_SPREAD = 0.3
@@ -29,21 +29,27 @@ class Match:
     coverage: Scores
 
 
-def fuse(keywords: KeywordMatch, vectors: VectorMatch | None, vector_weight: float) -> Match:
+def fuse(
+    keywords: KeywordMatch,
+    vectors: VectorMatch | None,
+    vector_weight: float,
+    keyword_weight: float = 1,
+) -> Match:
     """Scores are fused, not ranks: a rank hides that one side found nothing."""
-    bm25 = keywords.bm25
-    keyword_z = (bm25 - bm25.mean()) / max(bm25.std(), _MIN_BM25_SPREAD)
-    # A row whose vector is yet to come is taken to be as close as its words suggest.
-    vector_z = np.minimum(keyword_z, 4)
-    cosine = np.sqrt(keywords.coverage) * np.float32(0.6)
-    if vectors is not None:
-        vector_z = np.where(vectors.known, vectors.z, vector_z)
-        cosine = np.where(vectors.known, vectors.cosine, cosine)
+    keyword_z = standard_scores(keywords.bm25, keywords.bm25, _MIN_BM25_SPREAD)
+    if vectors is not None and vectors.known.all():
+        vector_z, cosine = vectors.z, vectors.cosine
+    else:  # a row whose vector is yet to come is taken to be as close as its words suggest
+        vector_z = np.minimum(keyword_z, 4)
+        cosine = np.sqrt(keywords.coverage) * np.float32(0.6)
+        if vectors is not None:
+            vector_z = np.where(vectors.known, vectors.z, vector_z)
+            cosine = np.where(vectors.known, vectors.cosine, cosine)
     return Match(
-        score=keyword_z + vector_weight * vector_z,
+        score=keyword_weight * keyword_z + vector_weight * vector_z,
         relevance=cosine + _COVERAGE_WEIGHT * keywords.coverage,
         cosine=cosine,
-        has_vector=np.zeros(len(bm25), np.bool_) if vectors is None else vectors.known,
+        has_vector=np.zeros(len(cosine), np.bool_) if vectors is None else vectors.known,
         coverage=keywords.coverage,
     )
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from contextmode.retrieval.arrays import Growing, Scores
+from contextmode.retrieval.arrays import Growing, Rows, Scores
 from contextmode.retrieval.terms import TermIds
 
 K1 = 0.9
 B = 0.75
 _ROW_BITS = np.uint64(32)
+_ROW_MASK = np.uint64(0xFFFFFFFF)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,22 @@ class KeywordMatch:
     bm25: Scores
     # The share of the query's information (weight times idf) that each row holds, from 0 to 1.
     coverage: Scores
+    # One posting for each term that a row holds: the row, and the term's place in `shares`.
+    rows: Rows
+    terms: Rows
+    shares: NDArray[np.float64]
+
+    def pooled_coverage(self, pools: Rows, size: int) -> Scores:
+        """The coverage of `size` pools of rows, in which a term counts once however many hold it.
+
+        `pools` names each posting's pool, or several in a column; -1 is none.
+        """
+        keys = (pools + (self.terms * (size + 1) + 1)).ravel()
+        keys.sort()
+        terms, pools = np.divmod(keys, size + 1)
+        shares = self.shares[terms]
+        shares[1:] *= keys[1:] != keys[:-1]
+        return np.bincount(pools, shares, size + 1)[1:].astype(np.float32)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,28 +82,50 @@ class KeywordIndex:
         size = len(self._lengths)
         terms, rows, counts = self._postings(list(weights))
         if not len(rows):
-            return KeywordMatch(np.zeros(size, np.float32), np.zeros(size, np.float32))
+            bm25, coverage = np.zeros((2, size), np.float32)
+            return KeywordMatch(bm25, coverage, rows, terms, np.zeros(len(weights)))
         frequencies = np.bincount(terms, minlength=len(weights))
         idf = math.log(size + 1) - np.log(frequencies + 0.5)
         information = idf * list(weights.values())
-        held = information[terms]
-        relative_length = self._lengths.values[rows] * (size / self._total_length)
-        saturation = counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative_length))
+        shares = information / information.sum()
+        damping = self._lengths.values[rows] * (K1 * B * size / self._total_length) + K1 * (1 - B)
+        saturation = counts * (K1 + 1) / (counts + damping)
         return KeywordMatch(
-            np.bincount(rows, held * saturation, size).astype(np.float32),
-            np.bincount(rows, held / information.sum(), size).astype(np.float32),
+            np.bincount(rows, information[terms] * saturation, size).astype(np.float32),
+            np.bincount(rows, shares[terms], size).astype(np.float32),
+            rows,
+            terms,
+            shares,
         )
 
-    def _postings(self, terms: list[int]) -> tuple[NDArray[np.intp], NDArray[np.intp], Scores]:
+    def repeated_shares(self, others: Rows) -> Scores:
+        """For each of the rows last added, the share of its terms that other rows hold too.
+
+        `others` has a column of rows for each of them; -1 is none.
+        """
+        count, newest = others.shape[1], self._segments[-1].keys
+        places = (newest & _ROW_MASK).astype(np.intp) - (len(self._lengths) - count)
+        terms, places = newest[places >= 0] & ~_ROW_MASK, places[places >= 0]
+        repeated = np.zeros(len(terms), np.bool_)
+        for rows in others.astype(np.uint32):  # -1 becomes a row that no index reaches
+            sought = terms | rows[places]
+            for keys in (segment.keys for segment in self._segments if len(segment.keys)):
+                repeated |= keys.take(keys.searchsorted(sought), mode="clip") == sought
+        distinct = np.maximum(np.bincount(places, minlength=count), 1)
+        return (np.bincount(places, repeated, count) / distinct).astype(np.float32)
+
+    def _postings(self, terms: list[int]) -> tuple[Rows, Rows, Scores]:
         """For each posting of the terms: the term's place in the query, the row and the count."""
         lowest = np.array(terms, np.uint64) << _ROW_BITS
-        row_mask = np.uint64(0xFFFFFFFF)
-        places, rows, counts = [], [], []
+        highest, numbers = lowest | _ROW_MASK, np.arange(len(terms))
+        places, keys, counts = [], [], []
         for segment in self._segments:
-            starts = segment.keys.searchsorted(lowest)
-            sizes = segment.keys.searchsorted(lowest | row_mask) - starts
-            found = np.arange(sizes.sum()) + (starts + sizes - sizes.cumsum()).repeat(sizes)
-            places.append(np.arange(len(terms)).repeat(sizes))
-            rows.append((segment.keys[found] & row_mask).astype(np.intp))
+            ends = segment.keys.searchsorted(highest)
+            sizes = ends - segment.keys.searchsorted(lowest)
+            place = numbers.repeat(sizes)
+            found = np.arange(len(place)) + (ends - sizes.cumsum())[place]
+            places.append(place)
+            keys.append(segment.keys[found])
             counts.append(segment.counts[found])
-        return np.concatenate(places), np.concatenate(rows), np.concatenate(counts)
+        rows = (np.concatenate(keys) & _ROW_MASK).astype(np.intp)
+        return np.concatenate(places), rows, np.concatenate(counts)

@@ -1,5 +1,6 @@
 """Score rows by their vectors, in process. A row is as close as its closest piece."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,12 +60,20 @@ class VectorTable:
         # (v - mean) . (q - mean), expanded so that the vectors are read only once.
         offset = query.vector - mean
         centred = (cosine - along_mean - mean @ offset) / (distance * np.sqrt(offset @ offset))
-        sample = centred[: len(self)]
-        z = (centred - sample.mean()) / max(sample.std(), _MIN_SPREAD)
+        z = standard_scores(centred, centred[: len(self)], _MIN_SPREAD)
         known = np.zeros(size, np.bool_)
         known[rows] = True
         rescaled = (cosine - query.baseline) / (1 - query.baseline)
         return VectorMatch(known, _best(rows, rescaled, size), _best(rows, z, size))
+
+
+def standard_scores(values: Scores, sample: Scores, min_spread: float) -> Scores:
+    """On short arrays NumPy's `mean` and `std` take several times as long as this."""
+    mean = float(sample.sum()) / len(sample)
+    offsets = sample - mean
+    spread = math.sqrt(float((offsets * offsets).sum()) / len(sample))
+    scores: Scores = (values - mean) / np.float32(max(spread, min_spread))
+    return scores
 
 
 def _dot(vectors: Vectors, vector: Vectors) -> Scores:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support import SMALL_TALK, say, texts, words
 
@@ -131,6 +133,118 @@ def test_a_month_in_the_question_finds_turns_of_that_month(engine, remember, use
     remember("I travelled to Oslo.", at="2023-03-10")
     remember("I travelled to Lima.", at="2023-09-10")
     assert engine.search(question, user=user)[0].text == "I travelled to Oslo."
+
+
+@pytest.mark.parametrize(
+    ("question", "dish"),
+    [
+        ("What did I cook last week?", "risotto"),
+        ("What did I cook on 2 May?", "goulash"),
+        ("我昨天做了什么菜？", "dumplings"),
+    ],
+)
+def test_days_in_the_question_are_counted_from_at(engine, remember, chat, user, question, dish):
+    for cooked, day in ("goulash", 2), ("risotto", 8), ("dumplings", 14), ("paella", 15):
+        remember(f"I cooked {cooked}.", at=f"2024-05-{day:02}")
+    assert dish in engine.search(question, user=user, at="2024-05-15")[0].text
+    assert dish in chat.context(question, at="2024-05-15").text
+
+
+def test_a_day_alone_brings_what_was_said_on_it(remember, chat):
+    remember("The hinge squeaks.", at="2024-05-02")
+    assert "hinge" in chat.context("What did I tell you yesterday?", at="2024-05-03").text
+    assert "hinge" not in chat.context("What did I tell you yesterday?", at="2024-05-09").text
+
+
+def test_looking_back_at_a_day_brings_that_days_summary(engine, remember, chat):
+    sessions = [
+        remember(f"My order {number} never came.", *SMALL_TALK * 3, at=at)
+        for number, at in (("A-1042", "2024-05-02"), ("B-2077", "2024-05-20"))
+    ]
+    for session in sessions:
+        session.end()
+    engine.settle()
+    items = chat.context("Recap our chat of 2 May.", at="2024-06-01").items
+    assert [item.session for item in items if "last conversation" in item.reason] == [
+        sessions[0].id
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answer", "other", "question"),
+    [
+        ("I moved house last year, by van.", "I moved house by van.", "When did I move house?"),
+        ("I studied in Ghent.", "Back then I studied hard.", "Where did I study?"),
+        ("I sold the bike.", "The bike has been sold.", "Has my bike been sold?"),
+    ],
+)
+def test_a_turn_in_the_form_of_an_answer_leads(engine, remember, user, answer, other, question):
+    remember(answer)
+    remember(other, priority=6)
+    assert engine.search(question, user=user)[0].text == answer
+
+
+def test_the_speaker_who_is_asked_about_leads(engine, open_session, user):
+    for name in ("Noor", "Piet"):
+        open_session().add("user", "I recommend the pottery class.", name=name)
+        open_session().add("user", f"The bus is late, {name}.", name="Ida")
+    engine.settle()
+    noor, piet = (
+        engine.search(f"What did {one} recommend to {other}?", user=user)[0]
+        for one, other in (("Noor", "Piet"), ("Piet", "Noor"))
+    )
+    assert noor.text == piet.text == "I recommend the pottery class."
+    assert noor.at < piet.at
+
+
+def test_a_question_about_the_assistants_words_does_not_favour_the_users(
+    engine, open_session, user
+):
+    assistants, users = open_session(), open_session()
+    assistants.add("assistant", "I recommend the novel Dune.", priority=6)
+    users.add("user", "I recommend the novel Dune.")
+    engine.settle()
+    assert engine.search("What novel did I recommend?", user=user)[0].session == users.id
+    for question in "What novel did you recommend to me?", "你给我推荐过什么小说？":
+        assert engine.search(question, user=user)[0].session == assistants.id
+
+
+def sessions_saying(engine, user, question, text):
+    return [hit.session for hit in engine.search(question, user=user, limit=50) if hit.text == text]
+
+
+@pytest.mark.parametrize(("near", "far"), [(0, 3), (3, None)])
+def test_terms_of_nearby_turns_and_of_the_session_count(engine, remember, user, near, far):
+    def with_code(after, priority):
+        code = [] if after is None else [*SMALL_TALK[:after], "It says zq there."]
+        return remember("The saddle is torn.", *code, priority=priority)
+
+    closer, further = with_code(near, priority=5), with_code(far, priority=9)
+    found = sessions_saying(engine, user, "torn saddle zq", "The saddle is torn.")
+    assert found == [closer.id, further.id]
+
+
+def test_a_turn_that_only_echoes_ranks_lower(engine, remember, user):
+    text = "The kayak in the shed by the old harbour leaks."
+    fresh = remember("Go on.", text, "The shed by the old harbour.")
+    echo = remember("The shed by the old harbour.", text, "Go on.", priority=6)
+    assert sessions_saying(engine, user, "kayak leaks", text) == [fresh.id, echo.id]
+
+
+def test_words_that_frame_a_question_count_for_little(remember, chat):
+    remember("My kayak is an inflatable one.")
+    items = chat.context("What kind of kayak did I mention?").items
+    reason = next(item.reason for item in items if "inflatable" in item.text)
+    assert int(re.search(r"keywords (\d+)%", reason)[1]) > 50  # with one word of three
+
+
+def test_one_session_does_not_fill_a_search(engine, remember, user):
+    flowers = ("roses", "tulips", "dahlias", "peonies", "lilies", "asters")
+    long = remember(*(f"I planted {flower} in the garden." for flower in flowers))
+    brief = remember("Good morning.", "Hello.", "Some beans were planted too.")
+    hits = engine.search("What did I plant in the garden?", user=user, limit=4)
+    assert hits[0].session == long.id
+    assert brief.id in {hit.session for hit in hits}
 
 
 def test_a_named_speaker_is_preferred(engine, open_session, user):

@@ -70,3 +70,25 @@ def test_a_row_is_as_close_as_its_closest_piece():
 )
 def test_terms(text, terms):
     assert split_terms(text) == terms.split()
+
+
+def indexed(*batches):
+    index = KeywordIndex()
+    for batch in batches:
+        index.add([np.array(row, np.uint32) for row in batch])
+    return index
+
+
+def test_a_term_counts_once_in_a_pool_of_rows():
+    match = indexed([[1], [1], [2], [2], [3]]).match({1: 1.0, 2: 1.0})
+    pool_of_row = np.array([0, 0, 1, -1, 2])
+    assert match.pooled_coverage(pool_of_row[match.rows], 3).tolist() == [0.5, 0.5, 0]
+    pools_of_row = np.array([pool_of_row, [1, -1, 1, 1, 0]])
+    assert match.pooled_coverage(pools_of_row[:, match.rows], 3).tolist() == [0.5, 1, 0]
+
+
+def test_repeated_terms_are_found_in_rows_added_earlier():
+    index = indexed([range(40), [50, 51]], [[1, 1, 50, 60, 61], [60], []])
+    others = np.array([[1, 2, 3], [0, -1, -1]])
+    assert index.repeated_shares(others).tolist() == [0.5, 1, 0]
+    assert index.repeated_shares(others[1:]).tolist() == [0.25, 0, 0]

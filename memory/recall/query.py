@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Literal
 
 from contextmode.memory.rules import Rules
 from contextmode.retrieval.encoder.loader import Encoder
@@ -13,6 +14,9 @@ from contextmode.retrieval.terms import split_terms
 _CUES = Rules(__package__, "cues.toml")
 _STANDING_CHARS = 400  # a longer message costs too much to carry unasked
 _COURTESY_CHARS = 40
+_QUESTION_CHARS = 400  # in a longer input, a date or a "where" is most likely in what was pasted
+_TELLING_CHARS = 300
+_FRAMING_WEIGHT = 0.2
 _FOLLOW_UP_WORDS = 3
 _BORROWED_CHARS = 200
 _BORROWED_WEIGHT = 0.4
@@ -28,6 +32,25 @@ def states_wish(text: str) -> bool:
     return states_preference(text) or _CUES.match("wish", text[:_STANDING_CHARS])
 
 
+def in_first_person(text: str) -> bool:
+    return _CUES.match("about_user", text[:_TELLING_CHARS])
+
+
+def holds_name(text: str) -> bool:
+    return _CUES.match("holds_name", text[:_TELLING_CHARS])
+
+
+@cache
+def time_terms() -> frozenset[str]:
+    words = _CUES.data["words"]
+    return frozenset(split_terms(words["times"]) + words["chinese_times"].split())
+
+
+@cache
+def _framing_terms() -> frozenset[str]:
+    return frozenset(split_terms(_CUES.data["words"]["framing"]))
+
+
 class Query:
     def __init__(self, text: str, encoder: Encoder, earlier: Sequence[str] = ()) -> None:
         """`earlier` holds the turns just before, from which a short follow-up borrows."""
@@ -41,6 +64,7 @@ class Query:
         self.is_courtesy = len(text) <= _COURTESY_CHARS and bool(
             _CUES["courtesy"].fullmatch(text.strip())
         )
+        self.question = text if len(text) <= _QUESTION_CHARS else ""
         if earlier and _is_follow_up(text, terms):
             borrowed = " ".join(turn[:_BORROWED_CHARS] for turn in earlier)
             self.weights = dict.fromkeys(split_terms(borrowed), _BORROWED_WEIGHT) | self.weights
@@ -49,6 +73,17 @@ class Query:
         self.degraded: set[str] = set()
         self.text = text
         self._encoder = encoder
+
+    def asks(self, what: Literal["asks_time", "asks_name", "about_assistant"]) -> bool:
+        return _CUES.match(what, self.question)
+
+    def topic(self, dated: bool) -> dict[str, float]:
+        """The weights, lowered for words that only frame the question or place it in time."""
+        framing = _framing_terms() | time_terms() if dated else _framing_terms()
+        return {
+            term: weight * _FRAMING_WEIGHT if term in framing else weight
+            for term, weight in self.weights.items()
+        }
 
     @cached_property
     def vector(self) -> QueryVector | None:

@@ -1,15 +1,18 @@
 """Order a scope's entries for a query, and decide which of them are worth a prompt."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
 from contextmode.memory.recall.entries import DAY_SECONDS
+from contextmode.memory.recall.periods import period_named
 from contextmode.memory.recall.query import Query
-from contextmode.memory.recall.user_index import NO_ROW, UserIndex
+from contextmode.memory.recall.user_index import NO_ROW, UserIndex, step
 from contextmode.retrieval.arrays import Mask, Rows, Scores
 from contextmode.retrieval.fusion import Match, chance_relevance, fuse
+from contextmode.retrieval.keywords import KeywordMatch
 from contextmode.retrieval.likeness import same_but_for_a_value
 from contextmode.retrieval.similarity import VectorMatch
 
@@ -22,26 +25,38 @@ _DOUBTFUL_ROWS = 4
 
 @dataclass(frozen=True)
 class Tuning:
-    """Weights are in standard deviations of the keyword score; levels are on the cosine's scale."""
+    """Weights add to standard scores; levels, from `gate` on, are on the cosine's scale."""
 
+    keyword: float = 0.5
     vector: float = 1.5
     # An answer seldom repeats the question, so a turn takes a share of its neighbours' scores.
-    previous: float = 0.35
-    following: float = 0.15
-    two_away: float = 0.12
-    opening: float = 0.8  # makes up for a first turn's lack of turns before it
-    session: float = 0.25  # of the best score in the same session
-    named_speaker: float = 3.5
-    own_words: float = 0.7  # for the user's turns, when the query is about the user
-    asks: float = -0.7  # a turn that ends in a question rarely holds an answer
+    previous: float = 0.4
+    following: float = 0.05
+    two_away: float = 0.15
+    opening: float = 1.6  # makes up for a first turn's lack of turns before it
+    session: float = 0.35  # of the best score in the same session
+    # For all of the query's terms within two turns, and for all within the session.
+    nearby_terms: float = 6.0
+    session_terms: float = 3.0
+    # The subject is the speaker whom the query names first, or the user if it is about the user.
+    named_speaker: float = 2.7
+    own_words: float = 1.7
+    first_person: float = 1.8  # for the subject's turns about themselves
+    period: float = 7.5  # for what was said in the days that the query names
+    time: float = 4.3  # for a turn that tells a time, if the query asks for one
+    name: float = 2.8  # likewise for a name
+    echo: float = -4.0  # a turn that only repeats the words before it adds nothing
+    asks: float = -1.5  # a turn that ends in a question rarely holds an answer
     # For each factor e in length: short turns say little, and long ones cost more than they say.
     short: float = -0.3
-    long: float = -1.5
+    long: float = -2.0
     usual_tokens: int = 50
-    worst_length: float = -2.0
+    worst_length: float = -4.0
     summary: float = -2.0  # it holds many terms, but the turn that said them is the better hit
     priority: float = 0.1  # for each point
     freshness: float = 0.4  # all that age can take away: enough for a tie, too little to bury
+
+    same_session: float = 6.0  # what a search's hit loses if a better one is from its session
 
     gate: float = 0.13  # how far above chance the best entry must be
     # Each step by which the best entry clears the gate lowers the bar for the rest by this many.
@@ -52,6 +67,7 @@ class Tuning:
     doubt_tokens: int = 150
     speaker_relevance: float = 0.1
     own_words_relevance: float = 0.05
+    period_relevance: float = 0.15
     preferences: int = 3  # standing preferences that pass without the gate
 
 
@@ -65,6 +81,7 @@ class Ranking:
     match: Match
     about_user: bool
     current_facts: Mask
+    in_period: Mask | None
 
 
 def rank(
@@ -72,49 +89,53 @@ def rank(
     query: Query,
     vectors: VectorMatch | None,
     current_facts: Mask,
-    now: float,
+    now: datetime,
     half_life_days: float,
-    tuning: Tuning = TUNING,
 ) -> Ranking:
+    period = period_named(query.question, now)
+    weights = query.topic(dated=period is not None)
     # A speaker's name points at their turns, not at the turns in which others greet them.
-    names = query.weights.keys() & index.speakers_by_term.keys()
-    if names == query.weights.keys():
-        names = set()
-    keywords = index.match_terms({t: w for t, w in query.weights.items() if t not in names})
-    match = fuse(keywords, vectors, tuning.vector)
-    score = match.score + _from_surroundings(index, match.score, tuning)
-    score += _prior(index, now, half_life_days, tuning)
-    relevance = match.relevance
-    for name in names:
-        for speaker in index.speakers_by_term[name]:
-            spoken = index.speaker.values == speaker
-            score[spoken] += tuning.named_speaker / len(names)
-            relevance[spoken] += tuning.speaker_relevance / len(names)
-    if query.about_user:
-        score[index.from_user.values] += tuning.own_words
-        relevance[index.from_user.values] += tuning.own_words_relevance
+    names = [term for term in weights if term in index.speakers_by_term]
+    if len(names) == len(weights):
+        names = []
+    keywords = index.match_terms({t: w for t, w in weights.items() if t not in names})
+    match = fuse(keywords, vectors, TUNING.vector, TUNING.keyword)
+    score = match.score + _from_surroundings(index, match.score, keywords)
+    score += index.derived(_form)
+    score += _freshness(index, now.timestamp(), half_life_days)
+    score += _about_subject(index, query, names, match.relevance)
+    if query.asks("asks_time"):
+        score[index.derived(UserIndex.tells_time)] += TUNING.time
+    if query.asks("asks_name"):
+        score[index.holds_name.values] += TUNING.name
+    relevance, in_period = match.relevance, None
+    if period:
+        in_period = (index.at.values >= period.start) & (index.at.values < period.end)
+        score[in_period] += TUNING.period
+        if query.about_user or names:  # a period that holds every turn singles out none
+            relevance[in_period] += TUNING.period_relevance * (1 - in_period.sum() / len(index))
     if query.identifiers:  # an order number settles the matter, however long the input
         quoted = index.match_terms(dict.fromkeys(query.identifiers, 1.0)).coverage > 0
         relevance[quoted] = np.maximum(
-            relevance[quoted], chance_relevance(len(index)) + tuning.gate
+            relevance[quoted], chance_relevance(len(index)) + TUNING.gate
         )
-    return Ranking(index, score, match, query.about_user, current_facts)
+    return Ranking(index, score, match, query.about_user, current_facts, in_period)
 
 
-def relevant(ranking: Ranking, in_view: Mask, tuning: Tuning = TUNING) -> Mask:
+def relevant(ranking: Ranking, in_view: Mask) -> Mask:
     """The gate. Turns `in_view` do not open it: an input always resembles its own conversation."""
     index, relevance = ranking.index, ranking.match.relevance
-    gate = chance_relevance(len(index)) + tuning.gate
+    gate = chance_relevance(len(index)) + TUNING.gate
     anchors = (relevance >= np.float32(gate)) & ~in_view
     bar = gate
     if anchors.any():
         margin = float(relevance[anchors].max()) - gate
-        bar = max(min(tuning.floor, gate), gate - tuning.widening * margin)
+        bar = max(min(TUNING.floor, gate), gate - TUNING.widening * margin)
     passed = np.append(relevance >= np.float32(bar), False)  # NO_ROW points at the spare place
-    doubt = min(tuning.floor, gate - tuning.doubt) if ranking.about_user else gate - tuning.doubt
+    doubt = min(TUNING.floor, gate - TUNING.doubt) if ranking.about_user else gate - TUNING.doubt
     if doubt < bar:
         rows = best_rows(ranking.score, (relevance >= doubt) & ~in_view, _DOUBTFUL_ROWS)
-        passed[rows[index.tokens.values[rows].cumsum() <= tuning.doubt_tokens]] = True
+        passed[rows[index.tokens.values[rows].cumsum() <= TUNING.doubt_tokens]] = True
     # A turn brings its reply, and what it replies to. A user's turn replies only to a question.
     previous = index.previous.values[anchors]
     passed[previous[index.asks.values[previous] | ~index.from_user.values[anchors]]] = True
@@ -132,10 +153,10 @@ def shortlist(ranking: Ranking, among: Mask, tokens: int) -> Rows:
     return rows[: filled.searchsorted(tokens) + _SPARE_ROWS]
 
 
-def preferences(ranking: Ranking, among: Mask, tuning: Tuning = TUNING) -> Rows:
+def preferences(ranking: Ranking, among: Mask) -> Rows:
     """The standing preferences closest to the query, which a request seldom names."""
     return best_rows(
-        ranking.match.relevance, among & ranking.index.standing.values, tuning.preferences
+        ranking.match.relevance, among & ranking.index.standing.values, TUNING.preferences
     )
 
 
@@ -152,11 +173,24 @@ def newest_first(ranking: Ranking, rows: Rows) -> Rows:
         and (entries[row].kind, entries[row].role, entries[row].speaker)
         == (best.kind, best.role, best.speaker)
         and (entries[row].pinned, entries[row].priority) == (best.pinned, best.priority)
+        and (ranking.in_period is None or ranking.in_period[row] == ranking.in_period[rows[0]])
         and same_but_for_a_value(entries[row].text, best.text)
     ]
     rows = rows.copy()
     rows[places] = sorted(rows[places], key=lambda row: (-entries[row].at, -row))
     return rows
+
+
+def across_sessions(ranking: Ranking, rows: Rows) -> Rows:
+    """Reorder rows so that one long exchange does not crowd out every other session."""
+    scores = np.sort(ranking.score[rows])[::-1].tolist()  # by place, which `newest_first` changed
+    seen = set()
+    for place, row in enumerate(rows.tolist()):
+        session = ranking.index.entries[row].session
+        if session is not None and session in seen:
+            scores[place] -= TUNING.same_session
+        seen.add(session)
+    return rows[np.negative(scores).argsort(kind="stable")]
 
 
 def best_rows(score: NDArray[np.floating], among: Mask, limit: int) -> Rows:
@@ -167,33 +201,67 @@ def best_rows(score: NDArray[np.floating], among: Mask, limit: int) -> Rows:
     return rows[(-score[rows]).argsort(kind="stable")[:limit]]
 
 
-def _from_surroundings(index: UserIndex, score: Scores, tuning: Tuning) -> Scores:
-    previous, following = index.previous.values, index.following.values
-    padded = np.zeros((3, len(score) + 1), np.float32)  # NO_ROW reads the zero at the end
-    own, before, after = padded
-    np.maximum(score, 0, out=own[:-1])
-    before[:-1], after[:-1] = own[previous], own[following]
-    session_best = np.zeros(len(index.sessions), np.float32)
-    np.maximum.at(session_best, index.session.values, score)
-    shares: Scores = (
-        tuning.previous * before[:-1]
-        + tuning.following * after[:-1]
-        + tuning.two_away * (before[previous] + after[following])
-        + tuning.session * session_best[index.session.values]
+def _from_surroundings(index: UserIndex, score: Scores, keywords: KeywordMatch) -> Scores:
+    nearby, session = index.derived(_nearby), index.session.values
+    lent = np.zeros(len(score) + 1, np.float32)  # NO_ROW reads the zero at the end
+    np.maximum(score, 0, out=lent[:-1])
+    two_before, before, after, two_after = lent.take(nearby[1:])
+    of_session = np.zeros(len(index.sessions), np.float32)
+    np.maximum.at(of_session, session, TUNING.session * score)
+    of_session += TUNING.session_terms * keywords.pooled_coverage(
+        session[keywords.rows], len(of_session)
     )
-    shares[previous == NO_ROW] += tuning.opening
+    shares: Scores = (
+        TUNING.previous * before
+        + TUNING.following * after
+        + TUNING.two_away * (two_before + two_after)
+        + TUNING.nearby_terms * keywords.pooled_coverage(nearby.take(keywords.rows, 1), len(score))
+        + of_session[session]
+    )
     return shares
 
 
-def _prior(index: UserIndex, now: float, half_life_days: float, tuning: Tuning) -> Scores:
-    length = np.log(np.maximum(index.tokens.values, 1) / tuning.usual_tokens)
-    half_lives = np.maximum(now - index.at.values, 0) / (half_life_days * DAY_SECONDS)
-    half_lives[index.pinned] = 0
-    prior: Scores = (
-        np.minimum(tuning.long * length, -tuning.short * length).clip(min=tuning.worst_length)
-        + tuning.priority * index.priority.values
-        + tuning.freshness * np.exp2(-half_lives).astype(np.float32)
+def _nearby(index: UserIndex) -> Rows:
+    """A column for each row: itself, the two turns before it and the two after."""
+    previous, following = index.previous.values, index.following.values
+    around = [step(previous, previous), previous, following, step(following, following)]
+    return np.array([np.arange(len(index)), *around])
+
+
+def _about_subject(index: UserIndex, query: Query, names: list[str], relevance: Scores) -> Scores:
+    """The score of turns by whomever the query is about. It adds to their `relevance` too."""
+    score = np.zeros(len(index), np.float32)
+    if query.about_user:
+        relevance[index.from_user.values] += TUNING.own_words_relevance
+        if not query.asks("about_assistant"):
+            score[index.from_user.values] = TUNING.own_words
+    for name in names:
+        for speaker in index.speakers_by_term[name]:
+            spoken = index.speaker.values == speaker
+            relevance[spoken] += TUNING.speaker_relevance / len(names)
+            if name == names[0]:
+                score[spoken] = TUNING.named_speaker
+    score[(score > 0) & index.first_person.values] += TUNING.first_person
+    return score
+
+
+def _form(index: UserIndex) -> Scores:
+    """What an entry is worth whatever the query."""
+    length = np.log(np.maximum(index.tokens.values, 1) / TUNING.usual_tokens)
+    form: Scores = (
+        np.minimum(TUNING.long * length, -TUNING.short * length).clip(min=TUNING.worst_length)
+        + TUNING.priority * index.priority.values
+        + TUNING.echo * index.echo.values
     )
-    prior[index.asks.values] += tuning.asks
-    prior[index.is_summary.values] += tuning.summary
-    return prior
+    form[index.in_dialogue.values & (index.previous.values == NO_ROW)] += TUNING.opening
+    form[index.asks.values] += TUNING.asks
+    form[index.is_summary.values] += TUNING.summary
+    return form
+
+
+def _freshness(index: UserIndex, now: float, half_life_days: float) -> Scores:
+    half_lives = np.minimum(index.at.values - now, 0) / (half_life_days * DAY_SECONDS)
+    if index.pinned:
+        half_lives[index.pinned] = 0
+    freshness: Scores = TUNING.freshness * np.exp2(half_lives.astype(np.float32))
+    return freshness

@@ -19,8 +19,8 @@ from contextmode.memory.recall.ranking import Ranking
 from contextmode.memory.recall.user_index import UserIndex
 from contextmode.retrieval.arrays import Mask, Rows
 
-DEFAULT_HALF_LIFE_DAYS = 90.0
 _SUMMARIES = 2
+_SPARE_HITS = 60  # looked at beyond a search's limit, for hits of further sessions
 
 Why = Literal["match", "pinned", "reported", "preference", "latest"]
 
@@ -66,15 +66,18 @@ class Recaller:
         self._indexes = indexes
         self._judge_of = judge_of
 
-    def search(self, scope: Scope, query: Query, now: datetime, limit: int) -> list[Found]:
+    def search(
+        self, scope: Scope, query: Query, now: datetime, half_life_days: float, limit: int
+    ) -> list[Found]:
         """The best entries, however poor."""
-        with self._ranked(scope, query, now, DEFAULT_HALF_LIFE_DAYS) as ranked:
+        with self._ranked(scope, query, now, half_life_days) as ranked:
             if ranked is None:
                 return []
             holds = ~ranked.index.is_fact.values | ranked.current_facts
             comparable = holds & (ranked.match.has_vector | (ranked.match.coverage > 0))
-            rows = ranking.best_rows(ranked.score, comparable, max(limit, ranking.RIVAL_ROWS))
-            found = _found(ranked, ranking.newest_first(ranked, rows), "match")
+            rows = ranking.best_rows(ranked.score, comparable, limit + _SPARE_HITS)
+            rows = ranking.across_sessions(ranked, ranking.newest_first(ranked, rows))
+            found = _found(ranked, rows[: max(limit, ranking.RIVAL_ROWS)], "match")
             return _beside_their_facts(found, ranked.index.ledger)[:limit]
 
     def recall(self, scope: Scope, query: Query, wanted: Wanted) -> Recalled:
@@ -95,7 +98,7 @@ class Recaller:
                 return
             vectors = self._indexes.match_vector(index, scope, query)
             facts = index.current_facts(self._judge_of(scope.tenant), now)
-            yield ranking.rank(index, query, vectors, facts, now.timestamp(), half_life_days)
+            yield ranking.rank(index, query, vectors, facts, now, half_life_days)
 
 
 def _beside_their_facts(found: list[Found], ledger: Ledger) -> list[Found]:
@@ -162,6 +165,8 @@ def _reported(ranked: Ranking, among: Mask, wanted: Wanted) -> list[Found]:
 
 def _summaries(ranked: Ranking, among: Mask, passed: Mask, looks_back: bool) -> list[Found]:
     matching = ranking.best_rows(ranked.score, among & passed, _SUMMARIES)
+    if ranked.in_period is not None and (among & ranked.in_period).any():
+        among = among & ranked.in_period
     latest = ranking.best_rows(ranked.index.at.values, among, 1) if looks_back else matching[:0]
     others = matching[matching != latest[0]] if len(latest) else matching
     return _found(ranked, latest, "latest") + _found(ranked, others, "match")

@@ -1,7 +1,8 @@
 """A user's memory in process: what ranking needs to know of conversations, and the user's facts."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from datetime import datetime
+from typing import Any, TypeVar
 
 import numpy as np
 from sqlalchemy import Connection
@@ -10,10 +11,19 @@ from contextmode.memory.facts.ledger import Ledger
 from contextmode.memory.facts.standing import Judge
 from contextmode.memory.recall.entries import Entry, Scope
 from contextmode.memory.recall.entry_index import EntryIndex
-from contextmode.retrieval.arrays import Growing, Mask
+from contextmode.memory.recall.query import holds_name, in_first_person, time_terms
+from contextmode.retrieval.arrays import Growing, Mask, Rows
 from contextmode.retrieval.terms import split_terms
 
 NO_ROW = -1
+_ECHOED_TURNS = 3
+
+Derived = TypeVar("Derived")
+
+
+def step(links: Rows, rows: Rows) -> Rows:
+    """One turn further along `previous` or `following`."""
+    return np.where(rows == NO_ROW, NO_ROW, links[rows])
 
 
 class UserIndex(EntryIndex):
@@ -26,6 +36,9 @@ class UserIndex(EntryIndex):
         self.priority = Growing(np.float32)
         self.standing = Growing(np.bool_)
         self.asks = Growing(np.bool_)
+        self.first_person = Growing(np.bool_)
+        self.holds_name = Growing(np.bool_)
+        self.echo = Growing(np.float32)  # the share of its terms that the turns just before hold
         self.from_user = Growing(np.bool_)
         self.in_dialogue = Growing(np.bool_)
         self.is_summary = Growing(np.bool_)
@@ -46,10 +59,21 @@ class UserIndex(EntryIndex):
         self._last_row_of_session: dict[str | None, int] = {}
         self._first_rows: dict[Hashable, int] = {}
         self._current: tuple[int, Mask] = (-1, np.zeros(0, np.bool_))
+        self._derived: dict[Hashable, Any] = {}
 
     @property
     def nbytes(self) -> int:
         return super().nbytes + self.ledger.nbytes
+
+    def derived(self, make: Callable[["UserIndex"], Derived]) -> Derived:
+        """What `make` works out from the entries, kept until more are added."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        made: Derived = self._derived[make]
+        return made
+
+    def tells_time(self) -> Mask:
+        return self.match_terms(dict.fromkeys(time_terms(), 1.0)).coverage > 0
 
     def current_facts(self, judge: Judge, now: datetime) -> Mask:
         """The rows of facts that hold. Replaced ones stay indexed, which spares a reload."""
@@ -65,11 +89,20 @@ class UserIndex(EntryIndex):
 
     def _load(self, connection: Connection, scope: Scope) -> None:
         super()._load(connection, scope)
+        self._measure_echoes()
         self.ledger.load(connection, scope)
+
+    def _measure_echoes(self) -> None:
+        if len(self.echo) < len(self):
+            before = [self.previous.values[len(self.echo) :]]
+            while len(before) < _ECHOED_TURNS:
+                before.append(step(self.previous.values, before[-1]))
+            self.echo.extend(self._keywords.repeated_shares(np.array(before)))
 
     def _append(self, added: list[Entry]) -> None:
         first = len(self)
         super()._append(added)
+        self._derived.clear()
         rows = list(enumerate(added, first))
         self.pinned += [row for row, entry in rows if entry.pinned]
         self.fact_rows |= {entry.key: row for row, entry in rows if entry.kind == "fact"}
@@ -81,6 +114,8 @@ class UserIndex(EntryIndex):
         self.is_fact.extend(kinds == "fact")
         self.in_dialogue.extend((kinds == "turn") | (kinds == "tool_result"))
         self.asks.extend([entry.text.endswith(("?", "？")) for entry in added])
+        self.first_person.extend([in_first_person(entry.text) for entry in added])
+        self.holds_name.extend([holds_name(entry.text) for entry in added])
         self.from_user.extend(
             [entry.role == "user" and entry.kind != "retrieved_doc" for entry in added]
         )

@@ -11,6 +11,7 @@ from contextmode.memory.validation import Checked, Count, Id, Text
 Slot = Literal["system", "retrieval", "long_term", "summary", "recent", "input"]
 SharedSlot = Literal["system", "retrieval", "long_term", "summary", "recent"]
 
+DEFAULT_HALF_LIFE_DAYS = 90.0
 _DEFAULT_BUDGET = 6800
 _DEFAULT_SHARES: dict[SharedSlot, int] = {
     "system": 500,
@@ -48,7 +49,7 @@ class Policy(Checked):
     layout: Literal["standard", "cached"] = "standard"
     language: Annotated[Literal["auto", "en", "zh"], BeforeValidator(_language_code)] = "auto"
     tokenizer: Annotated[str | Callable[[str], int], BeforeValidator(_path_as_text)] | None = None
-    half_life_days: Annotated[float, Field(ge=0.001, allow_inf_nan=False)] = 90.0
+    half_life_days: Annotated[float, Field(ge=0.001, allow_inf_nan=False)] = DEFAULT_HALF_LIFE_DAYS
     compress_at: Annotated[float, Field(gt=0, le=1)] = 0.8
     summary_ratio: Annotated[float, Field(gt=0, le=1)] = 0.25
     topic_threshold: Annotated[float, Field(ge=-1, le=2)] = 0.3
