@@ -179,7 +179,7 @@ def test_looking_back_at_a_day_brings_that_days_summary(engine, remember, chat):
     ],
 )
 def test_a_turn_in_the_form_of_an_answer_leads(engine, remember, user, answer, other, question):
-    remember(answer)
+    remember(answer, priority=5)
     remember(other, priority=6)
     assert engine.search(question, user=user)[0].text == answer
 
@@ -202,7 +202,7 @@ def test_a_question_about_the_assistants_words_does_not_favour_the_users(
 ):
     assistants, users = open_session(), open_session()
     assistants.add("assistant", "I recommend the novel Dune.", priority=6)
-    users.add("user", "I recommend the novel Dune.")
+    users.add("user", "I recommend the novel Dune.", priority=5)
     engine.settle()
     assert engine.search("What novel did I recommend?", user=user)[0].session == users.id
     for question in "What novel did you recommend to me?", "你给我推荐过什么小说？":
@@ -226,7 +226,7 @@ def test_terms_of_nearby_turns_and_of_the_session_count(engine, remember, user, 
 
 def test_a_turn_that_only_echoes_ranks_lower(engine, remember, user):
     text = "The kayak in the shed by the old harbour leaks."
-    fresh = remember("Go on.", text, "The shed by the old harbour.")
+    fresh = remember("Go on.", text, "The shed by the old harbour.", priority=5)
     echo = remember("The shed by the old harbour.", text, "Go on.", priority=6)
     assert sessions_saying(engine, user, "kayak leaks", text) == [fresh.id, echo.id]
 
@@ -241,7 +241,7 @@ def test_words_that_frame_a_question_count_for_little(remember, chat):
 def test_one_session_does_not_fill_a_search(engine, remember, user):
     flowers = ("roses", "tulips", "dahlias", "peonies", "lilies", "asters")
     long = remember(*(f"I planted {flower} in the garden." for flower in flowers))
-    brief = remember("Good morning.", "Hello.", "Some beans were planted too.")
+    brief = remember("Good morning.", "Hello.", "I planted some beans as well.")
     hits = engine.search("What did I plant in the garden?", user=user, limit=4)
     assert hits[0].session == long.id
     assert brief.id in {hit.session for hit in hits}

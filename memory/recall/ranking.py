@@ -27,7 +27,7 @@ _DOUBTFUL_ROWS = 4
 class Tuning:
     """Weights add to standard scores; levels, from `gate` on, are on the cosine's scale."""
 
-    keyword: float = 0.5
+    keyword: float = 0.4
     vector: float = 1.5
     # An answer seldom repeats the question, so a turn takes a share of its neighbours' scores.
     previous: float = 0.4
@@ -35,7 +35,8 @@ class Tuning:
     two_away: float = 0.15
     opening: float = 1.6  # makes up for a first turn's lack of turns before it
     session: float = 0.35  # of the best score in the same session
-    # For all of the query's terms within two turns, and for all within the session.
+    # For holding all of the query's terms: itself, within two turns, and within its session.
+    own_terms: float = 2.0
     nearby_terms: float = 6.0
     session_terms: float = 3.0
     # The subject is the speaker whom the query names first, or the user if it is about the user.
@@ -190,7 +191,7 @@ def across_sessions(ranking: Ranking, rows: Rows) -> Rows:
         if session is not None and session in seen:
             scores[place] -= TUNING.same_session
         seen.add(session)
-    return rows[np.negative(scores).argsort(kind="stable")]
+    return rows[np.argsort(-np.array(scores), kind="stable")]
 
 
 def best_rows(score: NDArray[np.floating], among: Mask, limit: int) -> Rows:
@@ -205,7 +206,7 @@ def _from_surroundings(index: UserIndex, score: Scores, keywords: KeywordMatch) 
     nearby, session = index.derived(_nearby), index.session.values
     lent = np.zeros(len(score) + 1, np.float32)  # NO_ROW reads the zero at the end
     np.maximum(score, 0, out=lent[:-1])
-    two_before, before, after, two_after = lent.take(nearby[1:])
+    two_before, before, after, two_after = (lent.take(rows) for rows in nearby[1:])
     of_session = np.zeros(len(index.sessions), np.float32)
     np.maximum.at(of_session, session, TUNING.session * score)
     of_session += TUNING.session_terms * keywords.pooled_coverage(
@@ -216,6 +217,7 @@ def _from_surroundings(index: UserIndex, score: Scores, keywords: KeywordMatch) 
         + TUNING.following * after
         + TUNING.two_away * (two_before + two_after)
         + TUNING.nearby_terms * keywords.pooled_coverage(nearby.take(keywords.rows, 1), len(score))
+        + TUNING.own_terms * keywords.coverage
         + of_session[session]
     )
     return shares

@@ -12,6 +12,7 @@ from contextmode.memory.facts.ledger import Ledger
 from contextmode.memory.facts.snapshot import Snapshot, take_snapshot
 from contextmode.memory.facts.standing import Judge
 from contextmode.memory.recall import ranking
+from contextmode.memory.recall.defaults import DEFAULT_HALF_LIFE_DAYS
 from contextmode.memory.recall.entries import Entry, Scope
 from contextmode.memory.recall.indexes import Indexes
 from contextmode.memory.recall.query import Query
@@ -66,11 +67,9 @@ class Recaller:
         self._indexes = indexes
         self._judge_of = judge_of
 
-    def search(
-        self, scope: Scope, query: Query, now: datetime, half_life_days: float, limit: int
-    ) -> list[Found]:
+    def search(self, scope: Scope, query: Query, now: datetime, limit: int) -> list[Found]:
         """The best entries, however poor."""
-        with self._ranked(scope, query, now, half_life_days) as ranked:
+        with self._ranked(scope, query, now, DEFAULT_HALF_LIFE_DAYS) as ranked:
             if ranked is None:
                 return []
             holds = ~ranked.index.is_fact.values | ranked.current_facts

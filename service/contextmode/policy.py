@@ -6,12 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from contextmode.memory.recall.defaults import DEFAULT_HALF_LIFE_DAYS
 from contextmode.memory.validation import Checked, Count, Id, Text
 
 Slot = Literal["system", "retrieval", "long_term", "summary", "recent", "input"]
 SharedSlot = Literal["system", "retrieval", "long_term", "summary", "recent"]
 
-DEFAULT_HALF_LIFE_DAYS = 90.0
 _DEFAULT_BUDGET = 6800
 _DEFAULT_SHARES: dict[SharedSlot, int] = {
     "system": 500,

@@ -12,7 +12,6 @@ from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.recall.query import Query
 from contextmode.memory.store import Store
 from contextmode.memory.validation import Checked, Filter, Id, PageSize, Text, Time
-from contextmode.policy import DEFAULT_HALF_LIFE_DAYS
 
 
 class SearchRequest(Checked):
@@ -39,11 +38,7 @@ def search(store: Store, tenant: str, asked: SearchRequest) -> list[Hit]:
             found.relevance,
             Hit(e.key, e.kind, e.text, found.score, e.session, None, e.source, e.time),
         )
-        for found in (
-            store.recaller.search(memory, query, now, DEFAULT_HALF_LIFE_DAYS, asked.limit)
-            if memory
-            else ()
-        )
+        for found in (store.recaller.search(memory, query, now, asked.limit) if memory else ())
         for e in [found.entry]
     ]
     retrieved = [
