@@ -265,5 +265,5 @@ def _freshness(index: UserIndex, now: float, half_life_days: float) -> Scores:
     half_lives = np.minimum(index.at.values - now, 0) / (half_life_days * DAY_SECONDS)
     if index.pinned:
         half_lives[index.pinned] = 0
-    freshness: Scores = TUNING.freshness * np.exp2(half_lives.astype(np.float32))
+    freshness: Scores = np.exp2(half_lives, dtype=np.float32) * np.float32(TUNING.freshness)
     return freshness
