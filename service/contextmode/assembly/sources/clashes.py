@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
@@ -13,16 +13,13 @@ from contextmode.context import Conflict, Item, Side, preview
 from contextmode.memory.documents.finder import Excerpt, Findings
 from contextmode.memory.facts.claims import NOTE
 from contextmode.memory.facts.clashes import Clashes
-from contextmode.memory.facts.credibility import RANKS
+from contextmode.memory.facts.precedence import UNDECIDED, decide
 from contextmode.memory.facts.snapshot import Shown
-from contextmode.memory.recall.query import states_wish
 from contextmode.retrieval.terms import split_terms
 
 _COMPARED = 4  # of each kind, the best
 _NOTICES = 3
 _QUOTE_COLUMNS = 240
-_SAME_BATCH = timedelta(hours=1)  # within which the order of adding says nothing
-_UNDECIDED = "the sources are of equal rank and age"
 
 
 class Statement(NamedTuple):
@@ -100,7 +97,7 @@ def notices(brief: Brief, conflicts: list[Conflict]) -> Iterator[Candidate]:
             )
             for side in (conflict.winner, conflict.others[0])
         )
-        wording = "open_clash" if conflict.reason == _UNDECIDED else "clash"
+        wording = "open_clash" if conflict.reason == UNDECIDED else "clash"
         text = brief.labels[wording].format(winner=winner, loser=loser)
         item = Item(
             f"conflict-{number}", "conflict", "long_term", text, 0, 0, "memory", conflict.reason
@@ -122,20 +119,7 @@ def _name_of(brief: Brief, side: Side) -> str:
 
 def _conflict(brief: Brief, one: Statement, other: Statement, difference: str) -> Conflict:
     rank = brief.credibility.rank
-
-    def strength(each: Statement) -> tuple[float, float]:
-        # A user's wish yields only to a rule; their belief, also to a document.
-        wish = difference in ("polarity", "meaning") and states_wish(each.text)
-        place = 0.5 if rank(each.source) == "user" and wish else RANKS.index(rank(each.source))
-        return place, -each.at.timestamp()
-
-    winner, loser = sorted((one, other), key=strength)
-    reason = f"{rank(winner.source)} outranks {rank(loser.source)}"
-    if rank(winner.source) == rank(loser.source):
-        newer = winner.at - loser.at > _SAME_BATCH
-        reason = "of equal sources, it is the newer" if newer else _UNDECIDED
-    elif rank(winner.source) == "user" and rank(loser.source) != "inference":
-        reason = "on their own preferences, the user's word decides"
+    winner, loser, reason = decide(one, other, difference, rank)
     sides = [
         Side(each.text, each.source, rank(each.source), each.origin) for each in (winner, loser)
     ]
