@@ -1,7 +1,7 @@
 """What contextmode answers with: a prompt and its reasons, or search hits."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,12 @@ class Item:
     document: str | None = None
     place: str | None = None  # in the document: its page, sheet or lines
     heading: str | None = None
+    at: datetime | None = None  # when it was said or written
+    # What its score rests on, where that applies.
+    similarity: float | None = None  # the cosine between it and the input
+    keywords: float | None = None  # the share of the input's terms that it holds, by weight
+    relevance: float | None = None  # the two together, which decides whether it may go in
+    confidence: float | None = None  # of a fact
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +60,7 @@ class Side:
     source: str | None
     rank: str | None = None
     document: str | None = None
+    negated: bool = False  # the value then begins with "not"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +78,12 @@ class Conflict:
 
 def conflict_of(dispute: "Dispute", rank: "Callable[[Fact], str]", user: str | None) -> Conflict:
     winner, *others = (
-        Side(f"not {fact.value}" if fact.negated else fact.value, fact.source, rank(fact))
+        Side(
+            f"not {fact.value}" if fact.negated else fact.value,
+            fact.source,
+            rank(fact),
+            negated=fact.negated,
+        )
         for fact in (dispute.winner, *dispute.losers)
     )
     owner = (None, dispute.winner.subject) if dispute.winner.subject else (user, None)
@@ -88,6 +100,7 @@ class Context:
     omitted: list[Item]
     conflicts: list[Conflict]
     degraded: list[str]
+    trace_id: str | None = field(default=None, compare=False)  # None for a preview
 
     def to_anthropic(self) -> dict[str, Any]:
         """`system` and `messages`, as keyword arguments for Anthropic's Messages API."""

@@ -1,5 +1,107 @@
 """Build a prompt that an application asked for, and record it."""
 
-from contextmode.assembly.prompt import build_context
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import get_args
 
-traced_context = build_context
+from contextmode.assembly.fit import OVER_BUDGET
+from contextmode.assembly.material import ContextRequest, InHand
+from contextmode.assembly.prompt import build_context
+from contextmode.context import Context, Item
+from contextmode.memory.sessions.messages import REPLY_TOKENS
+from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.store import Store
+from contextmode.memory.traces.built import Built, Listed, new_trace_id
+from contextmode.policy import Policy, Slot
+from contextmode.retrieval.tokens import TokenCounter
+
+logger = logging.getLogger(__name__)
+
+_SLOTS = get_args(Slot)
+_LISTED_ITEMS = 300
+_LISTED_OMISSIONS = 30
+_OTHERS = "others"  # the kind of an omission that stands for many, in words of our own
+
+
+def traced_context(
+    store: Store,
+    policy: Policy,
+    counter: TokenCounter,
+    request: ContextRequest,
+    state: SessionState,
+    hand: InHand | None = None,
+) -> Context:
+    started = time.perf_counter()
+    context = build_context(store, policy, counter, request, state, hand)
+    seconds, id = time.perf_counter() - started, new_trace_id()
+    memory_only = hand is not None and hand.sends_from is not None
+    # The lists are copied, since the caller may change its own.
+    reduce = partial(
+        _reduced, id, state, seconds, policy.mode, context.budget, context.tokens,
+        context.degraded[:], memory_only, context.items[:], context.omitted[:],
+    )  # fmt: skip
+    store.recorder.record(state.scope.tenant, reduce)
+    logger.info(
+        "trace=%s session=%r budget=%d tokens=%d items=%d omitted=%d ms=%.1f",
+        id, state.name, context.budget, context.tokens, len(context.items), len(context.omitted),
+        1000 * seconds,
+    )  # fmt: skip
+    return replace(context, trace_id=id)
+
+
+def _reduced(
+    id: str,
+    state: SessionState,
+    seconds: float,
+    mode: str,
+    budget: int,
+    tokens: int,
+    degraded: list[str],
+    memory_only: bool,
+    items: list[Item],
+    omitted: list[Item],
+) -> Built:
+    slots, beside_history = dict.fromkeys(_SLOTS, 0), REPLY_TOKENS
+    for item in items:
+        slots[item.slot] += item.tokens
+        if item.slot != "long_term" and _is_beside_history(item):
+            beside_history += item.tokens
+    single = [item for item in omitted if item.kind != _OTHERS]
+    omissions = [
+        (item.slot, "over_budget" if item.reason.startswith(OVER_BUDGET) else "other")
+        for item in single
+    ]
+    left_out = _listed(single[:_LISTED_OMISSIONS]) + [
+        (None, item.id, _OTHERS, item.slot, 0, 0, f"{item.text}: {item.reason}")
+        for item in omitted
+        if item.kind == _OTHERS
+    ]
+    return Built(
+        id, state, seconds, mode, budget, tokens, slots, degraded, memory_only, beside_history,
+        omissions, len(items), _listed(items[:_LISTED_ITEMS]), left_out,
+    )  # fmt: skip
+
+
+def _is_beside_history(item: Item) -> bool:
+    """Whether an application that sent the whole history would send this too."""
+    if item.slot == "input":
+        return item.at is None  # one that has a time is stored, and so is in the history
+    return item.slot == "system" or (item.slot == "retrieval" and item.kind != "tool_result")
+
+
+def _listed(items: Sequence[Item]) -> list[Listed]:
+    return [
+        (
+            each.session,
+            each.id,
+            each.kind,
+            each.slot,
+            each.tokens,
+            int(100 * each.score),
+            each.reason,
+        )
+        for each in items
+    ]

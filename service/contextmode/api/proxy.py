@@ -2,7 +2,6 @@
 
 import json
 import logging
-import uuid
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
@@ -20,6 +19,7 @@ from contextmode.api.replies import StreamedReply, whole_reply
 from contextmode.engine import Engine
 from contextmode.errors import ContextModeError, InvalidInputError, ModelError, UnavailableError
 from contextmode.memory.sessions.messages import Message
+from contextmode.memory.traces.built import new_trace_id
 from contextmode.relay.relay import Exchange
 from contextmode.relay.request import ChatRequest
 from contextmode.settings import Settings
@@ -82,10 +82,10 @@ async def chat_completions(
     answer = await upstream.open(
         request, "/chat/completions", body | {"messages": exchange.messages}
     )
-    headers = _headers_of(answer) | {"x-trace-id": uuid.uuid4().hex}
+    headers = _headers_of(answer) | {"x-trace-id": exchange.trace_id or new_trace_id()}
     if exchange.session:
         headers["x-session-id"] = quote(exchange.session, safe="")
-    logger.info("trace %s: upstream answered %d", headers["x-trace-id"], answer.status_code)
+    logger.info("trace=%s upstream=%d", headers["x-trace-id"], answer.status_code)
     record = partial(_record, engine, exchange)
     if answer.is_success and "event-stream" in answer.headers.get("content-type", ""):
         return Stream(_relayed(answer, record), media_type="text/event-stream", headers=headers)

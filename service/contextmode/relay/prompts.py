@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from contextmode.assembly.material import ContextRequest, InHand
-from contextmode.assembly.prompt import build_context
 from contextmode.assembly.render import with_text
 from contextmode.errors import BudgetError
 from contextmode.memory.sessions import log
@@ -16,6 +15,7 @@ from contextmode.memory.store import Store
 from contextmode.policy import Policy
 from contextmode.relay.request import ChatRequest, storable
 from contextmode.retrieval.tokens import TokenCounter
+from contextmode.tracing import traced_context
 
 _MIN_MEMORY_TOKENS = 10
 # Counts of parts do not add up exactly where memory is joined to a message.
@@ -31,7 +31,12 @@ class Conversation(NamedTuple):
     counter: TokenCounter
 
 
-def upstream_messages(store: Store, conversation: Conversation) -> list[Message]:
+class Prompt(NamedTuple):
+    messages: list[Message]
+    trace_id: str | None  # None where the client's messages had no room or place for memory
+
+
+def upstream_prompt(store: Store, conversation: Conversation) -> Prompt:
     request, _, positions, policy, counter = conversation
     whole = _with_policy(request.messages, policy)
     shares = policy.shares(policy.budget)
@@ -67,21 +72,21 @@ def _with_policy(messages: list[Message], policy: Policy) -> list[Message]:
 
 def _with_memory(
     store: Store, conversation: Conversation, messages: list[Message], start: int, tokens: int
-) -> list[Message]:
+) -> Prompt:
     _, state, _, policy, counter = conversation
     users = _user_turns(messages)
     if not users or tokens < _MIN_MEMORY_TOKENS:
-        return messages
+        return Prompt(messages, None)
     hand = InHand(None if state.length else _view(conversation), sends_from=start)
-    for block in build_context(
-        store, policy, counter, ContextRequest.of(max_tokens=tokens), state, hand
-    ).messages:
+    asked = ContextRequest.of(max_tokens=tokens)
+    memory = traced_context(store, policy, counter, asked, state, hand)
+    for block in memory.messages:
         place = users[-1 if policy.layout == "cached" else 0]
         messages[place] = with_text(messages[place], block["content"], "")
-    return messages
+    return Prompt(messages, memory.trace_id)
 
 
-def _fitted(store: Store, conversation: Conversation, budget: int) -> list[Message]:
+def _fitted(store: Store, conversation: Conversation, budget: int) -> Prompt:
     request, state, positions, policy, counter = conversation
     system = "\n\n".join(dict.fromkeys(filter(None, [policy.system, *request.instructions])))
     # The turn to be answered is the input, and so is never cut; tool calls may follow it.
@@ -91,9 +96,10 @@ def _fitted(store: Store, conversation: Conversation, budget: int) -> list[Messa
     input = latest["content"] if latest.get("role") == "user" else None
     asked = ContextRequest.of(input=input, max_tokens=budget, tools=request.tools)
     hand = InHand(None if positions is None else _view(conversation))
-    return build_context(
+    context = traced_context(
         store, policy.model_copy(update={"system": system}), counter, asked, state, hand
-    ).messages
+    )
+    return Prompt(context.messages, context.trace_id)
 
 
 def _view(conversation: Conversation) -> View:

@@ -13,7 +13,7 @@ from contextmode.memory.sessions.messages import Message
 from contextmode.memory.sessions.records import SessionKey, SessionState
 from contextmode.memory.store import Store
 from contextmode.policies import Policies
-from contextmode.relay.prompts import Conversation, upstream_messages
+from contextmode.relay.prompts import Conversation, Prompt, upstream_prompt
 from contextmode.relay.request import ChatRequest, storable
 from contextmode.retrieval.terms import words_of
 
@@ -23,6 +23,7 @@ _BRIEF_WORDS = 2  # "yes" or "好的" may well be said twice; a longer opening i
 @dataclass(frozen=True, slots=True)
 class Exchange:
     messages: list[Message]  # to send upstream
+    trace_id: str | None = None
     session: str | None = None
     question: int = 0  # the position of the last message sent
     reply_id: str = ""
@@ -44,16 +45,16 @@ class Relay:
         key = SessionKey(self._tenant, request.session or "", request.user, policy)
         if request.user is None and request.session is None:
             positions = list(range(1, len(request.said) + 1))
-            return Exchange(self._messages(request, records.without_memory(None, key), positions))
+            return Exchange(*self._prompt(request, records.without_memory(None, key), positions))
         marks = request.marks(self._store.masked)
         key = key._replace(name=key.name or self._recognise(request, marks) or uuid.uuid4().hex)
         state, positions, whole = self._record(key, request, marks)
         try:
-            messages = self._messages(request, state, positions if whole else None)
+            prompt = self._prompt(request, state, positions if whole else None)
         except ScopeMovedError:
             raise ConflictError(f"user: session {key.name!r} was just given to a user") from None
         reply_id = f"{branches.REPLY_ID}{state.length}"
-        return Exchange(messages, key.name, positions[-1], reply_id, state.id, state.scope.id)
+        return Exchange(*prompt, key.name, positions[-1], reply_id, state.id, state.scope.id)
 
     def record_reply(self, exchange: Exchange, reply: Message) -> None:
         if exchange.session is None or not (message := storable(reply | {"role": "assistant"})):
@@ -73,14 +74,14 @@ class Relay:
                 log.append(connection, state, [prepared])
         self._store.workers.wake()
 
-    def _messages(
+    def _prompt(
         self, request: ChatRequest, state: SessionState, positions: list[int] | None
-    ) -> list[Message]:
+    ) -> Prompt:
         policy = self._policies.of(state)
         conversation = Conversation(
             request, state, positions, policy, self._policies.counter(policy)
         )
-        return upstream_messages(self._store, conversation)
+        return upstream_prompt(self._store, conversation)
 
     def _recognise(self, request: ChatRequest, marks: list[Mark]) -> str | None:
         with self._store.database.reading() as connection:

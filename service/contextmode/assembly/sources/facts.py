@@ -19,7 +19,7 @@ def known(brief: Brief, facts: list[Shown]) -> Iterator[Candidate]:
         fact = each.fact
         item = Item(
             f"fact-{fact.id}", "fact", "long_term", _statement(brief, fact), 0, each.score,
-            fact.source or fact.kind, each.reason,
+            fact.source or fact.kind, each.reason, at=fact.at, confidence=fact.confidence,
         )  # fmt: skip
         yield note(
             brief,

@@ -32,7 +32,7 @@ def instructions(brief: Brief, stored: list[HeldEvent]) -> Iterator[Candidate]:
         reason = "a system message of this session"
         item = Item(
             event.id, "instructions", "system", held.text, tokens, 0, event.source, reason,
-            brief.session,
+            brief.session, at=event.at,
         )  # fmt: skip
         claim = Claim.REQUIRED if required else Claim.INSTRUCTIONS
         body = Instruction(held.text)
@@ -51,7 +51,8 @@ def current(brief: Brief, asked: Asked, tools: list[Any] | None) -> Iterator[Can
         text = content_text(message["content"])
         body = Verbatim([((stored.event.position if stored else math.inf, 0), message, tokens)])
         candidate = _required("input", "input", text, tokens, body, "user")
-        candidate.covers = [stored.identity] if stored else []
+        if stored:
+            candidate.covers, candidate.items[0].at = [stored.identity], stored.event.at
         yield candidate
     if brief.policy.reminder:
         text = f"\n\n{brief.labels['reminder']}{brief.policy.reminder}"

@@ -122,6 +122,8 @@ def _item(each: Excerpt) -> Item:
         document=each.document.key,
         place=each.place,
         heading=each.heading,
+        at=first.time,
+        relevance=None if each.symbol else each.relevance,
     )
 
 

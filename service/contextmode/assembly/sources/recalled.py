@@ -1,6 +1,7 @@
 """What recall found, as notes: turns under their dates, documents and tool results numbered."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class _Line(NamedTuple):
     tokens: int
     heading: Heading | None
     covers: tuple[Hashable, ...]
+    at: datetime
 
 
 def recalled_sources(brief: Brief, recalled: Recalled) -> list[Source]:
@@ -71,6 +73,7 @@ def _offer(
         item = Item(
             entry.key, entry.kind, "retrieval" if cited else "long_term", entry.text, line.tokens,
             each.score, entry.source, _reason(each) + "; outdated" * bool(mark), entry.session,
+            at=line.at, similarity=each.cosine, keywords=each.coverage, relevance=each.relevance,
         )  # fmt: skip
         yield note(
             brief,
@@ -104,9 +107,8 @@ def _line(brief: Brief, entry: Entry, mark: str) -> _Line:
     heading = None if cited else brief.day(entry.time)
     # A result may be worded differently here than among the turns, so it also goes by its place.
     place = [(entry.session, entry.position)] if entry.kind == "tool_result" else []
-    return _Line(
-        brief.counter, (brief.language, mark), text, tokens, heading, (entry.identity, *place)
-    )
+    covers = (entry.identity, *place)
+    return _Line(brief.counter, (brief.language, mark), text, tokens, heading, covers, entry.time)
 
 
 def _write(brief: Brief, entry: Entry, mark: str, text: str) -> str:

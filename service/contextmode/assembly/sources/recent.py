@@ -143,4 +143,6 @@ def _bare(message: Message) -> Message:
 def _item(brief: Brief, held: HeldEvent, text: str, tokens: int, reason: str) -> Item:
     event = held.event
     kind, tokens = kind_of(event.type), tokens or event.tokens
-    return Item(event.id, kind, "recent", text, tokens, 0, event.source, reason, brief.session)
+    return Item(
+        event.id, kind, "recent", text, tokens, 0, event.source, reason, brief.session, at=event.at
+    )

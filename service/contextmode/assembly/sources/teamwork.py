@@ -70,6 +70,7 @@ class Teamwork:
                 text += brief.labels["overwrote"].format(value=readable(entry.conflict.value))
             reason = f"shared in the group, version {entry.version}"
             item = Item(entry.key, "group", "long_term", text, 0, 0, entry.by or "group", reason)
+            item.at = entry.at
             yield note(brief, item, lambda text: f"{as_label(text)}\n", fence, order=entry.key)
 
     def _tool_runs(self, brief: Brief) -> Iterator[Candidate | Item]:
@@ -81,6 +82,7 @@ class Teamwork:
             item = Item(
                 run.id, "tool_result", "retrieval", text, 0, 0, run.tool, reason, run.session
             )
+            item.at = run.at
             write = partial(_write_run, brief, run)
             order, covers = (run.at.timestamp(), run.position), [(run.session, run.position)]
             yield note(brief, item, write, fence, order=order, covers=covers, cited=True)
@@ -93,7 +95,7 @@ class Teamwork:
             )
             yield Item(
                 entry.key, entry.kind, "retrieval", entry.text, entry.tokens, found.score,
-                entry.source, reason, entry.session,
+                entry.source, reason, entry.session, at=entry.time,
             )  # fmt: skip
 
 
