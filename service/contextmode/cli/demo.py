@@ -1,6 +1,7 @@
 """A short support story, played on the real engine in a temporary folder."""
 
 import tempfile
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -47,11 +48,22 @@ def demo(
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep its data in this new folder.")
     ] = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then add more customers, and serve the inspector.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
 ) -> None:
     """Play a short support story, and show each prompt with its reasons."""
     from contextmode.engine import Engine
 
-    with tempfile.TemporaryDirectory() as folder, Engine.open(data or folder) as engine:
+    with ExitStack() as opened:
+        folder = data or Path(opened.enter_context(tempfile.TemporaryDirectory()))
+        if serve:
+            from contextmode.api import server
+            from contextmode.cli.demo_shop import stock
+
+            listener = opened.enter_context(server.listen(folder, "127.0.0.1", port))
+        engine = opened.enter_context(Engine.open(folder))
         if engine.sessions(limit=1):
             raise InvalidInputError(f"data: {data} already holds sessions; name a new folder")
         _heading("The handbook and the CRM")
@@ -61,6 +73,10 @@ def demo(
         _play_earlier_sessions(engine)
         engine.settle()
         _ask(engine)
+        if serve:
+            stock(engine)
+            _heading(f"Open the inspector at {server.url_of(listener)}; Ctrl-C ends it")
+            server.serve(engine, folder, listener)
 
 
 def _play_earlier_sessions(engine: "Engine") -> None:
