@@ -35,22 +35,29 @@ def overview(engine: Engine, hours: int = 24) -> Overview:
 
 @get("/users", sync_to_thread=True)
 def users(
-    engine: Engine, search: str | None = None, after: AfterId = None, limit: int = PAGE
+    engine: Engine,
+    search: str | None = None,
+    whole: bool = False,
+    after: AfterId = None,
+    limit: int = PAGE,
 ) -> UserLines:
-    """Users whose id holds `search`."""
-    return engine.inspection.users(search=search, after=after, limit=limit)
+    """Users whose id holds `search`, or with `whole` is it."""
+    return engine.inspection.users(search=search, whole=whole, after=after, limit=limit)
 
 
 @get("/sessions", sync_to_thread=True)
 def sessions(
     engine: Engine,
     search: str | None = None,
+    whole: bool = False,
     user: str | None = None,
     after: AfterId = None,
     limit: int = PAGE,
 ) -> SessionLines:
-    """Sessions whose id holds `search`, the most recently created first."""
-    return engine.inspection.sessions(search=search, user=user, after=after, limit=limit)
+    """Sessions, found as users are, the most recently created first."""
+    return engine.inspection.sessions(
+        search=search, whole=whole, user=user, after=after, limit=limit
+    )
 
 
 @get("/timeline", sync_to_thread=True)

@@ -72,21 +72,28 @@ class Inspection:
         return self._read(overview_of, Period(hours=hours))
 
     def users(
-        self, *, search: str | None = None, after: str | None = None, limit: int = PAGE
+        self,
+        *,
+        search: str | None = None,
+        whole: bool = False,
+        after: str | None = None,
+        limit: int = PAGE,
     ) -> UserLines:
-        """Those whose id holds `search`, in the order of their ids."""
-        return self._read(list_users, NamePage(search=search, after=after, limit=limit))
+        """Those whose id holds `search`, or with `whole` is it, in the order of their ids."""
+        page = NamePage(search=search, whole=whole, after=after, limit=limit)
+        return self._read(list_users, page)
 
     def sessions(
         self,
         *,
         search: str | None = None,
+        whole: bool = False,
         user: str | None = None,
         after: str | None = None,
         limit: int = PAGE,
     ) -> SessionLines:
-        """Those whose id holds `search`, the most recently created first."""
-        page = SessionSearch(search=search, user=user, after=after, limit=limit)
+        """Found as `users` are, the most recently created first."""
+        page = SessionSearch(search=search, whole=whole, user=user, after=after, limit=limit)
         return self._read(search_sessions, page)
 
     def timeline(

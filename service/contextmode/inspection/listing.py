@@ -19,10 +19,13 @@ class Page(Checked):
 
 class NamePage(Page):
     search: Id | None
+    whole: bool
     after: Id | None
 
     def matches(self, name: ColumnElement[str]) -> ColumnElement[bool]:
-        return name.icontains(self.search, autoescape=True) if self.search else true()
+        if self.search is None:
+            return true()
+        return name == self.search if self.whole else name.icontains(self.search, autoescape=True)
 
 
 def paged(

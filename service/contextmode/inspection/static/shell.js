@@ -53,7 +53,7 @@ export function sidebar() {
 
 function signOut() {
   setKey(null);
-  dispatchEvent(new Event("signedout"));
+  location.reload();
 }
 
 function drawn(outline) {

@@ -7,6 +7,7 @@ import { address, current, go, link, refresh } from "../route.js";
 
 const COLLECTIONS = 200;
 const HITS = 10;
+const ID_CHARACTERS = 256;
 
 export default async function documents({ collection, user }) {
   const { collections } = await inspect("collections", { limit: COLLECTIONS });
@@ -24,7 +25,7 @@ export default async function documents({ collection, user }) {
       chooser(collections, shelf),
       action("Upload…", () => upload(shelf), { kind: "primary" }),
     ),
-    card(null, h(".search", searchBox("Search the passages of this collection", "", show)), body),
+    card(null, h(".search", searchBox("Search this collection's passages and titles", "", show)), body),
   );
   page.addEventListener("dragover", (event) => event.preventDefault());
   page.addEventListener("drop", (event) => {
@@ -53,25 +54,31 @@ export function statusBadge({ passages, valid_from: from, valid_until: until }, 
   return h("span.badge.warn", { title, "data-live": true }, `embedding ${number(passages - unindexed)} of ${number(passages)}`);
 }
 
-async function documentList(shelf) {
+function documentTable(shelf, statuses) {
   const name = ({ id, title }) => [link("document", { ...shelf, id }, title ?? id), title && h("small.muted.block", id)];
-  const columns = [
+  return table([
     ["Document", ({ document }) => name(document), "name"],
     ["Status", ({ document, unindexed }) => statusBadge(document, unindexed)],
     ["Source", ({ document }) => document.source],
     ["Chunks", ({ document }) => number(document.passages), "number"],
     ["Updated", ({ document }) => age(document.updated_at), "number"],
-  ];
+  ], statuses);
+}
+
+function documentList(shelf) {
   const none = empty("No documents in this collection", "Upload a PDF, an Office file, Markdown, HTML or source code, or run ", code("contextmode ingest FOLDER"), ".");
   return pages(async (next) => {
     const page = await inspect("documents", { ...shelf, next, limit: PAGE });
-    return [page.documents.length > 0 ? table(columns, page.documents) : none, page.next];
+    return [page.documents.length > 0 ? documentTable(shelf, page.documents) : none, page.next];
   });
 }
 
 async function hits(shelf, query) {
-  const { hits } = await post("v1/search", { ...shelf, query, memory: false, limit: HITS });
-  if (hits.length === 0) return empty("No passage matches");
+  const [{ hits }, { documents: named }] = await Promise.all([
+    post("v1/search", { ...shelf, query, memory: false, limit: HITS }),
+    inspect("documents", { ...shelf, search: [...query].slice(0, ID_CHARACTERS).join(""), limit: HITS }),
+  ]);
+  if (hits.length + named.length === 0) return empty("No passage matches");
   const row = ({ id, document, place, score, text }) => {
     const chunk = id.slice(document.length).match(/^#(\d+)$/)?.[1];
     return h(
@@ -80,7 +87,11 @@ async function hits(shelf, query) {
       prose(text),
     );
   };
-  return [h("ul.rows", hits.map(row)), h("p.footnote", "The best matches, however poor. A prompt takes only those that are relevant enough.")];
+  return [
+    named.length > 0 && documentTable(shelf, named),
+    h("ul.rows", hits.map(row)),
+    h("p.footnote", "The best matches, however poor. A prompt takes only those that are relevant enough."),
+  ];
 }
 
 function upload(shelf, dropped) {
