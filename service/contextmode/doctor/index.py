@@ -17,6 +17,7 @@ INDEX = Check("index")
 
 _SCOPES = 100
 _ENTRIES = 5000  # in all: what a small scope does not use goes to the larger ones
+_REBUILD = "Run `contextmode reindex`, which fills it again from SQL."
 
 
 class _Comparison(NamedTuple):
@@ -43,19 +44,20 @@ def check_index(store: Store, tenant: str, asked: DoctorRequest) -> Iterator[Fin
     if lost or surplus:  # a write between reading the two would not fall there a second time
         again = _compare_all(store, chosen)
         lost, surplus = lost & again.lost, surplus & again.surplus
-    rebuild = _how_to_rebuild(store)
     if lost:
         message = f"Chroma lacks {len(lost):,} of the {counted(compared, 'vector')} compared."
-        yield INDEX.problem("vectors_lost", message, rebuild)
+        yield INDEX.problem("vectors_lost", message, _REBUILD)
     if surplus:
         message = f"Chroma still holds {counted(len(surplus), 'vector')} of deleted text."
-        yield INDEX.problem("vectors_left", message, rebuild)
+        yield INDEX.problem("vectors_left", message, _REBUILD)
     if behind:
         yield INDEX.note(
             "not_embedded",
             f"The index is {counted(behind, 'entry')} behind SQL; keywords find them meanwhile.",
             "Keep an engine open until it catches up; engine.settle() waits for that.",
         )
+    elif not (compared or surplus):
+        yield INDEX.ok("Chroma answers; there is nothing to index yet.")
     elif not (lost or surplus):
         yield INDEX.ok(f"Chroma agrees with SQL on the {counted(compared, 'vector')} compared.")
 
@@ -110,13 +112,4 @@ def _expected_ids(
     return (
         {each[end] for each in ids for end in (0, -1)},
         {vector_ids(scope_id, seq, 1)[0] for seq in deleted},
-    )
-
-
-def _how_to_rebuild(store: Store) -> str:
-    if store.vectors.embedded:
-        return "Stop the engine and delete the folder chroma/: the next start rebuilds it from SQL."
-    return (
-        "Delete this store's collections on the Chroma server and restart the workers: each "
-        "user's vectors are put back from SQL when next used. Give that server a lasting volume."
     )

@@ -94,7 +94,7 @@ def unopened(error: Exception, on_server: bool) -> Finding:
 
 def database_fault(check: Check, error: Exception, on_server: bool) -> Finding:
     text = str(error)
-    if on_server:
+    if on_server or "connection" in text:  # a server that owns the folder has its own settings
         what, fix = next(v for signs, v in _SERVER_FAULTS.items() if any(s in text for s in signs))
         return check.problem("database_down", f"PostgreSQL {what}.", fix)
     if any(sign in text for sign in _DAMAGE):
