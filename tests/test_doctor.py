@@ -3,6 +3,7 @@ import socket
 import sqlite3
 import uuid
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import chromadb
 import pytest
@@ -67,9 +68,11 @@ def test_a_healthy_session_raises_no_alarm_and_keeps_no_trace(engine, user):
     assert not problems(diagnosis)
     checks = {each.check for each in diagnosis.findings}
     assert checks >= {"model", "database", "endpoint", "jobs", "index", "identity", "summary"}
+    assert checks >= {"injection", "truncation", "slots", "growth"}
     assert diagnosis.findings[-1].cause == "in_prompt"
     assert "no_session" in problems(engine.doctor.check(session=f"{user}-2", user=user, expect="x"))
     assert engine.sessions(user=user) == [before]
+    assert "3 traces" in finding(engine, "injection", session=chat.id).message
 
 
 def test_text_out_of_reach_is_located(engine, user):
@@ -215,6 +218,76 @@ def test_a_lost_entity_is_a_problem_only_if_recall_cannot_supply_it(own, slots, 
     assert named.startswith("z-44")
     assert named not in chat.summary.lower()
     assert "4111" not in found.message
+
+
+def test_replies_that_no_prompt_preceded(own):
+    def replies(session, minutes):
+        for turn in range(1, 4):
+            at = datetime.now(UTC) + timedelta(minutes=minutes * turn)
+            say(own.session(session), "And then?", "I cannot recall.", at=at)
+        found = finding(own, "injection", session=session)
+        return found.cause, found.level
+
+    assert replies("live", 1) == ("not_injected", "problem")
+    assert replies("imported", -60) == ("not_injected", "note")
+    own.session("live").context("And now?")
+    assert finding(own, "injection", session="live").level == "ok"
+    assert replies("live", 1) == ("not_injected", "problem")
+    for _ in range(3):
+        own.session("deaf").context("Hello?")
+    assert finding(own, "injection", session="deaf").cause == "not_recorded"
+
+
+@pytest.mark.parametrize(("kept", "cause"), [(0, "traces_off"), (2, "traces_rotated")])
+def test_without_traces_it_says_that_it_cannot_tell(tmp_path, kept, cause):
+    with Engine.open(tmp_path, kept_traces=kept) as engine:
+        say(engine.session("old"), *chatter(4))
+        for session in ("old", "new", "new"):
+            engine.session(session).context("Hello")
+        found = engine.doctor.check(session="old").findings
+    assert [each.cause for each in found if each.check in ("traces", "injection")] == [cause]
+
+
+def converse(chat, rounds, before=lambda turn: None, **options):
+    turns = chatter(rounds)
+    for turn in range(rounds):
+        before(turn)
+        chat.context(turns[2 * turn], **options)
+        say(chat, *turns[2 * turn : 2 * turn + 2])
+
+
+def test_truncation_is_judged_at_the_budget_that_the_application_passes(own):
+    converse(own.session("small"), 8, max_tokens=150)
+    assert "window=1350" in problems(own.doctor.check(session="small"))["truncated"].fix
+    assert finding(own, "truncation", session="small", max_tokens=2000).level == "ok"
+    converse(own.session("meant", policy=Policy(overflow="drop")), 8, max_tokens=150)
+    assert finding(own, "truncation", session="meant").level == "note"
+
+
+def test_a_slot_that_instructions_starve(own):
+    own.documents.add_text(f"The kettle warranty lasts two years. {words(40)}", id="a")
+    own.settle()
+    for name, system in ("wordy", words(240)), ("brief", "Be kind."):
+        for _ in range(3):
+            chat = own.session(name, policy=Policy(system=system))
+            chat.context("How long is the kettle warranty?", max_tokens=530)
+    message = problems(own.doctor.check(session="wordy"))["starved"].message
+    assert message.startswith("The retrieval slot")
+    assert message.endswith("the system slot.")
+    assert own.doctor.check(session="brief").healthy
+
+
+def test_growth_that_nothing_will_stop(own):
+    leaky = own.session("leaky")
+    converse(leaky, 7, lambda turn: leaky.add("system", f"Turn {turn}. {words(20)}"))
+    assert "instructions grew" in problems(own.doctor.check(session="leaky"))["growing"].message
+    for name, policy, level in [
+        ("usual", Policy(), "ok"),
+        ("full", Policy(mode="full"), "note"),
+        ("nearly", Policy(mode="full", window=1560), "problem"),
+    ]:
+        converse(own.session(name, policy=policy), 7)
+        assert finding(own, "growth", session=name).level == level
 
 
 def test_the_index_is_compared_with_sql(tmp_path, on_servers, chroma):

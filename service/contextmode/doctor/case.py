@@ -9,6 +9,7 @@ from contextmode.context import Context, preview
 from contextmode.doctor.findings import Check, DoctorRequest, Finding
 from contextmode.doctor.outages import sentence
 from contextmode.errors import BudgetError, ConflictError, InvalidInputError
+from contextmode.inspection.traces import Trace, TraceSearch, list_traces
 from contextmode.memory.sessions.records import SessionKey, SessionState
 from contextmode.memory.storage.tables import entries, events
 from contextmode.memory.store import Store
@@ -17,6 +18,8 @@ from contextmode.policy import Policy
 from contextmode.previewing import as_if_opened, preview_context
 
 PROMPT = Check("prompt")
+
+_TRACES = 50
 
 
 class UnbuildableError(Exception):
@@ -34,6 +37,8 @@ class Case:
     request: ContextRequest
     question: str  # the input, or the user's last turn
     context: Context
+    traces: list[Trace]  # of its last real prompts, oldest first
+    is_trial: bool  # of a budget or a policy that the caller gave
 
     def retry(
         self, policy: Policy | None = None, input: str | None = None, max_tokens: int | None = None
@@ -47,9 +52,10 @@ class Case:
     def describe(self) -> Finding:
         context = self.context
         about = f" for {preview(self.question)!r}" if self.question else ""
+        as_last = not self.is_trial and context.budget != self.policy.budget
         return PROMPT.ok(
             f"The prompt{about} takes {context.tokens:,} of {context.budget:,} tokens, in "
-            f"{self.policy.mode} mode."
+            f"{self.policy.mode} mode." + " That is the budget of its last real prompt." * as_last
         )
 
 
@@ -62,7 +68,11 @@ def open_case(store: Store, policies: Policies, tenant: str, asked: DoctorReques
         state = as_if_opened(store, key)
     last_turn = _last_turn(store, state)
     input = asked.input or (None if last_turn else asked.expect)
-    request = ContextRequest.of(input=input, max_tokens=asked.max_tokens)
+    traces, is_trial = _traces(store, state), bool(asked.max_tokens or asked.policy)
+    # The application may pass a budget of its own, which only a trace can tell.
+    as_last = traces and not is_trial and not traces[-1].memory_only
+    budget = traces[-1].budget if as_last else asked.max_tokens
+    request = ContextRequest.of(input=input, max_tokens=budget)
     try:
         policy = _countable(policies, policies.resolve(asked.policy) if asked.policy else state)
         context = preview_context(store, policies, key, policy, request)
@@ -74,7 +84,17 @@ def open_case(store: Store, policies: Policies, tenant: str, asked: DoctorReques
         fix = "Restore what the session's policy names, or open the session with another policy."
         raise UnbuildableError(PROMPT.problem("bad_policy", sentence(str(error)), fix)) from error
     state = state._replace(user=state.user or key.user)
-    return Case(store, policies, key, state, policy, request, input or last_turn or "", context)
+    question = input or last_turn or ""
+    return Case(store, policies, key, state, policy, request, question, context, traces, is_trial)
+
+
+def _traces(store: Store, state: SessionState) -> list[Trace]:
+    if not state.id:
+        return []
+    store.recorder.flush()
+    page = TraceSearch.of(session=state.name, after=None, limit=_TRACES)
+    with store.database.reading() as connection:
+        return list_traces(connection, state.scope.tenant, page).traces[::-1]
 
 
 def _countable(policies: Policies, source: Policy | SessionState) -> Policy:

@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from contextmode.doctor import endpoints, identity, index, installation, summaries
+from contextmode.doctor import (
+    endpoints,
+    history,
+    identity,
+    index,
+    installation,
+    pressure,
+    summaries,
+)
 from contextmode.doctor.case import PROMPT, Case, UnbuildableError, open_case
 from contextmode.doctor.expectation import check_expectation
 from contextmode.doctor.findings import Check, DoctorRequest, Finding
@@ -56,10 +64,13 @@ def _prompt_findings(
     except UnbuildableError as error:
         yield error.finding
         return
-    if case.question or case.state.length:
+    if case.question or case.state.id:
         yield case.describe()
     checks: list[tuple[Check, Callable[[Case], Iterable[Finding]]]] = []
-    if case.state.length:
+    if case.state.id:
+        kept_traces = settings.kept_traces
+        checks.append((history.TRACES, partial(history.check_history, kept_traces=kept_traces)))
+        checks.append((pressure.TRUNCATION, pressure.check_pressure))
         checks.append((summaries.SUMMARY, summaries.check_summary))
     if asked.expect:
         checks.append((EXPECT, partial(check_expectation, text=asked.expect)))
