@@ -114,6 +114,11 @@ def test_text_is_matched_as_people_type_it(own, text, cause):
     assert why(own, text, session="one", input="Which, it was it?").cause == cause
 
 
+def test_an_input_that_was_stored_counts(own):
+    own.session("one").add("user", LOCKER)
+    assert why(own, "K-5821", session="one", input=LOCKER).cause == "in_prompt"
+
+
 def test_another_tenant_is_invisible(own, library):
     library.for_tenant("neighbour").session("one", user="Ana").add("user", LOCKER)
     own.session("two", user="bo").add("user", "Hello")

@@ -54,8 +54,9 @@ def check_expectation(case: Case, text: str) -> Iterator[Finding]:
 
 
 def _holding(items: list[Item], phrase: Phrase) -> list[Item]:
-    """That the input itself has the text proves nothing."""
-    return [i for i in items if i.kind not in ("input", "others") and phrase.is_in(i.text)]
+    """That the input has the text proves nothing, unless it is a stored turn, which has a time."""
+    own = (item for item in items if item.kind != "others" and (item.kind != "input" or item.at))
+    return [item for item in own if phrase.is_in(item.text)]
 
 
 def _left_out(case: Case, phrase: Phrase, stored: list[AnyRow]) -> Finding | None:
