@@ -17,3 +17,7 @@ class ModelError(ContextModeError):
 
 class RefusedError(ModelError):
     """The endpoint refuses this request for what it holds, as a content filter does."""
+
+
+class PurgeError(ContextModeError):
+    """What was erased cannot be cleared from the files yet. It shows as a failed job."""

@@ -85,6 +85,12 @@ def request(
         )
 
 
+def forgive(connection: Connection, kind: str, subject: int) -> None:
+    """Clear a job's failures, so that the next request is not put off by them."""
+    this = update(jobs).where(jobs.c.kind == kind, jobs.c.subject == subject)
+    connection.execute(this.values(failures=0, error=None))
+
+
 def longest_due(connection: Connection, kind: str, by: float, most: int) -> list[int]:
     return list(connection.scalars(_LONGEST_DUE, {"kind": kind, "now": by, "most": most}))
 
@@ -132,6 +138,10 @@ def failed_jobs(connection: Connection, tenant: str, limit: int) -> list[FailedJ
         FailedJob(kind, subject, failures, error, parked, datetime.fromtimestamp(due, UTC))
         for kind, subject, failures, error, parked, due in rows
     ]
+
+
+def owned_by(tenant: str) -> ColumnElement[bool]:
+    return jobs.c.tenant == tenant
 
 
 def of_tenant(tenant: str | None) -> list[ColumnElement[bool]]:

@@ -1,5 +1,6 @@
 """An open data folder: its parts, started in order and closed in reverse."""
 
+import logging
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -34,10 +35,13 @@ from contextmode.memory.summaries.rewriter import Rewriter
 from contextmode.memory.traces.recorder import Recorder
 from contextmode.memory.workers import Handler, Workers
 from contextmode.retrieval.encoder.loader import Encoder
-from contextmode.retrieval.errors import UnavailableError
+from contextmode.retrieval.errors import ContextModeError, UnavailableError
 from contextmode.retrieval.files.reader import FileReader
 
+logger = logging.getLogger(__name__)
+
 _WINDOW_SHARE = 0.25
+_UPKEEP_SECONDS = 5
 _QUIET_SECONDS = 0.05
 
 
@@ -108,13 +112,14 @@ class Store:
             threading.Thread(target=self._sweep, args=[idle], name="sweeper", daemon=True).start()
             self._parts = parts.pop_all()
 
-    def settle(self) -> None:
+    def settle(self, tenant: str | None = None) -> None:
         with suppress(UnavailableError):  # prompts report it as degraded
             self.encoder.wait()
         self.recorder.flush()
-        self.vectors.repair(now=True)
-        self._request_expiry()
-        self.workers.settle()
+        if tenant is None:
+            self.vectors.repair(now=True)
+            self._request_expiry()
+        self.workers.settle(tenant)
         self.clashes.settle()
 
     def judge(self, tenant: str) -> Judge:
@@ -174,7 +179,11 @@ class Store:
         self.workers.join(INDEX_JOB, DIGEST_JOB, PURGE_JOB)
 
     def _sweep(self, idle_seconds: float) -> None:
-        while not self._closed.wait(min(idle_seconds / 2, 30)):
+        while not self._closed.wait(min(idle_seconds / 2, _UPKEEP_SECONDS)):
             self.windows.sweep()
             self.scopes.sweep()
             self.vectors.repair()
+            try:
+                self.database.rejoin()
+            except ContextModeError as error:
+                logger.warning("cannot rejoin the store's workers: %s", error)

@@ -10,7 +10,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from contextmode.retrieval.errors import InvalidInputError, LimitError
@@ -22,6 +30,7 @@ MAX_PATH_CHARS = 2048
 MAX_NESTING = 32
 MAX_PAGE = 1000
 
+_MAX_FIELDS = 200
 _LAST_SECOND = datetime.max.replace(microsecond=0, tzinfo=UTC)  # later ones round up, and overflow
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -124,6 +133,7 @@ LongId = Annotated[str, BeforeValidator(lambda value: _id(value, MAX_PATH_CHARS)
 Time = Annotated[datetime, BeforeValidator(_time)]
 Json = Annotated[Any, BeforeValidator(lambda value: clean_json(value))]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda value: clean_json(value))]
+JsonObjects = Annotated[list[JsonObject], Field(fail_fast=True)]
 Metadata = Annotated[JsonObject, AfterValidator(_within_size)]
 Filter = Annotated[Metadata, AfterValidator(_plain_values)]
 Count = Annotated[int, Field(ge=0, le=100_000_000)]
@@ -143,6 +153,14 @@ class Checked(BaseModel):
 
     # Tells pydantic that nested models need not come through __init__, so paths stay whole.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_flood(cls, given: Any) -> Any:
+        """Or pydantic would describe each of a million unknown fields."""
+        if isinstance(given, dict) and len(given) > _MAX_FIELDS:
+            raise LimitError(f"has more than {_MAX_FIELDS} fields")
+        return given
 
     def through(self, change: Callable[[Any], Any], *fields: str) -> Self:
         """With these fields as `change` returns them."""

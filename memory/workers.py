@@ -51,14 +51,18 @@ class Workers:
         if len(hurried := self._lanes[kind].hurried) < _MAX_HURRIED:
             hurried.add(subject)
 
-    def settle(self) -> None:
-        """Wait until every job is done, is parked, or has been tried once more and failed."""
+    def settle(self, tenant: str | None) -> None:
+        """Wait until every job is done, is parked, or has been tried once more and failed.
+
+        With a `tenant`, only its own jobs are brought forward.
+        """
+        whose = [] if tenant is None else [jobs.owned_by(tenant)]
         lanes = self._lanes.values()
-        self._make_due(jobs.IS_FAILING)
+        self._make_due(jobs.IS_FAILING, *whose)
         runs = -1
         # Again and again, as one kind of job makes work for another.
         while runs != (runs := sum(lane.runs for lane in lanes)):
-            self._make_due(jobs.IS_REQUESTED)
+            self._make_due(jobs.IS_REQUESTED, *whose)
             for lane in lanes:
                 lane.drain()
 

@@ -42,6 +42,7 @@ class ChromaIndex:
         """`place` is a folder, or the URL of a server on which our names begin with `prefix`."""
         self.failing = False  # the last call failed
         self.failed = False  # any call has, so its files are not to be trusted
+        self.failures = 0  # after one, a server may have come back without its vectors
         self._place = place
         self._prefix = prefix
         self._resting_until = 0.0
@@ -116,7 +117,8 @@ class ChromaIndex:
             yield
         except Exception as error:  # Chroma raises the bare base class for much that goes wrong
             self.failing = self.failed = True
-            self._collections.clear()  # a server may come back without them
+            self.failures += 1
+            self._collections.clear()
             if isinstance(self._place, str) and time.monotonic() - start > _SLOW_FAILURE_SECONDS:
                 self._resting_until = time.monotonic() + _REST_SECONDS
             raise UnavailableError(f"the vector index failed: {error}") from error

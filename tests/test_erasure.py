@@ -181,12 +181,18 @@ def test_a_job_in_flight_brings_nothing_back(with_model, model, tmp_path, what):
     assert b"heron" not in stored_bytes(tmp_path)
 
 
-def test_a_reply_under_way_is_not_stored_for_an_erased_user(tmp_path, model):
+@pytest.mark.parametrize("what", ["user", "event"])
+def test_a_reply_under_way_is_not_stored_once_its_question_is_erased(tmp_path, model, what):
+    def erase():
+        session = "/v1/sessions/" + http.get("/v1/sessions").json()["sessions"][0]["id"]
+        event = f"{session}/events/" + http.get(f"{session}/events").json()["events"][0]["id"]
+        return http.delete("/v1/users/ana" if what == "user" else event).json()["events"]
+
     with serving(tmp_path, CONTEXTMODE_UPSTREAM_URL=model.url) as (_, http):
-        model.reply = lambda _: http.delete("/v1/users/ana").json()["events"] * "heron-4471"
+        model.reply = lambda _: erase() * "heron-4471"
         body = {"model": "small", "user": "ana", "messages": [{"role": "user", "content": "Hi"}]}
         assert "heron-4471" in http.post("/v1/chat/completions", json=body).text
-        assert http.get("/v1/sessions").json()["sessions"] == []
+        assert not any(each["events"] for each in http.get("/v1/sessions").json()["sessions"])
 
 
 def test_others_recall_by_meaning_all_through_a_purge(tmp_path):
@@ -234,3 +240,38 @@ def test_retention_erases_what_is_old_and_no_more(tmp_path, setup):
         assert [event.content for event in mixed.events()] == ["Still here."]
         assert engine.profile("ben").values == {"membership": ["gold"]}
         assert not [s for s in (b"heron", b"kestrel", b"A-1042") if s in stored_bytes(tmp_path)]
+
+
+def test_a_namesake_keeps_their_group_entries(engine, user):
+    other, group = f"{user}-42", engine.group(f"{user}-team")
+    engine.session(other, user=user).add("user", "Hello")  # a session with the other's id
+    engine.session(f"{user}-theirs", user=other, group=group.name)
+    group.set("seat", "aisle", by=user)
+    group.set("seat", "window", by=other, based_on=0)
+    assert engine.forget(user=user).group_entries == 1
+    assert (group.get("seat").value, group.get("seat").conflict) == ("window", None)
+    group.set("hotel", "Adler")
+    engine.forget(session=f"{user}-theirs")
+    assert [entry.key for entry in group.entries()] == ["seat"]
+
+
+def test_retention_keeps_what_hangs_on_an_old_session(tmp_path, setup):
+    with Engine.open(tmp_path, retention_days=30, **setup) as engine:
+        for name in ("cited", "grouped"):
+            engine.session(name, user="ana", group=name).add("user", "Hello", at="2020-01-01")
+        engine.facts.add("membership", "gold", user="ana", source="crm", session="cited")
+        engine.group("grouped").set("hotel", "Adler")
+        engine.settle()
+        assert [each.events for each in engine.sessions()] == [0, 0]
+        assert engine.profile("ana").values and engine.group("grouped").entries()
+
+
+def test_the_purge_waits_for_a_long_read(tmp_path):
+    with Engine.open(tmp_path) as engine:
+        engine.session("one", user="ana").add("user", "heron-4471")
+        reader = sqlite3.connect(tmp_path / "contextmode.db", check_same_thread=False)
+        reader.executescript("BEGIN; SELECT * FROM event")
+        engine.forget(user="ana")
+        threading.Timer(1.5, reader.close).start()
+        engine.settle()
+        assert b"heron" not in stored_bytes(tmp_path)

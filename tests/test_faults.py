@@ -1,10 +1,11 @@
 import resource
 import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 
 import pytest
 from servers import Chroma, Postgres
@@ -117,8 +118,10 @@ def test_a_chroma_server_may_come_back_empty(tmp_path, limit):
     ):
         say(engine.session("one", user="ana"), BEAGLE, *SMALL_TALK)
         engine.settle()
+        assert_recalls_by_vector(engine)
         server.kill()
         engine.session("two", user="ana").add("user", "My violin needs new strings.")
+        engine.settle()
         context = engine.session("three", user="ana").context("The violin?")
         assert ("new strings" in context.text, context.degraded) == (True, ["vector_index"])
         shutil.rmtree(server.folder / "data")
@@ -182,3 +185,17 @@ with Engine.open({str(tmp_path)!r}) as engine:
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     first, *_, last = map(int, done.stdout.split())
     assert last - first < 10_000  # kB: a leak of 1.3 kB a search would show
+
+
+def test_reads_go_on_while_many_writers_wait(tmp_path):
+    with (
+        serving(tmp_path) as (_, http),
+        ThreadPoolExecutor(40) as pool,
+        closing(sqlite3.connect(tmp_path / "contextmode.db")) as blocker,
+    ):
+        blocker.execute("BEGIN IMMEDIATE")
+        writes = [pool.submit(http.post, f"/v1/sessions/{n}", json={}) for n in range(40)]
+        wait(writes, timeout=1)
+        assert http.get("/v1/sessions", timeout=10).json()["sessions"] == []
+        blocker.rollback()
+        assert {write.result().status_code for write in writes} == {200}

@@ -147,3 +147,10 @@ def test_sigterm_closes_the_store_cleanly(tmp_path):
         assert process.wait(60) == 0
     with Engine.open(tmp_path) as engine:
         assert len(engine.session("one").events()) == 1
+
+
+def test_a_flood_of_values_or_fields_is_refused(client):
+    path = "/v1/sessions/flood/events"
+    flood = HELLO | {"metadata": {"numbers": [0] * 600_000}}
+    assert_problem(client.post(path, json={"events": [flood]}), 413, "500,000 JSON values")
+    assert_problem(client.post(path, json=dict.fromkeys(map(str, range(5000)))), 413, "200 fields")

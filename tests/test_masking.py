@@ -24,6 +24,8 @@ def engine(folder):
     [
         ("Card 4111 1111 1111 1111, thanks", "Card [card number], thanks"),
         ("5500-0000-0000-0004 123", "[card number] 123"),
+        ("zip 2345 4111  1111 - 1111 1111", "zip 2345 [card number]"),
+        ('{"ssn":"078051120"}', '{"ssn": "[national id]"}'),
         ("Amex 3782 822463 10005", "Amex [card number]"),
         ("卡号６２２５７６０００８２１９５２４。", "卡号[card number]。"),
         ("身份证11010519491231002X已上传", "身份证[national id]已上传"),

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from contextmode.memory.agents.distil import LONG_TOKENS, distil, looks_failed
+from contextmode.memory.errors import NotFoundError
 from contextmode.memory.sessions.events import NewEvent
 from contextmode.memory.sessions.records import SessionState
 from contextmode.memory.storage.tables import entries, events, sessions, tool_runs
@@ -200,14 +201,18 @@ def is_quoted(connection: Connection, tenant: str, run: ToolRun) -> bool:
     return len(missing(telling, "\n".join(replies))) < len(telling)
 
 
-def take_result(connection: Connection, tenant: str, run: ToolRun) -> Any:
-    """The whole result, which is thereby used."""
+def take_result(connection: Connection, tenant: str, run: ToolRun, using: bool) -> Any:
     event = connection.execute(
         select(events.c.id, events.c.message)
         .join_from(events, sessions)
         .where(sessions.c.tenant == tenant, sessions.c.name == run.session, events.c.key == run.id)
-    ).one()
-    connection.execute(update(tool_runs).where(tool_runs.c.event_id == event.id).values(used=True))
+    ).first()
+    if event is None:
+        raise NotFoundError(f"id: the tool result {run.id!r} was just erased")
+    if using:
+        connection.execute(
+            update(tool_runs).where(tool_runs.c.event_id == event.id).values(used=True)
+        )
     return event.message["content"]
 
 

@@ -11,7 +11,7 @@ from contextmode.memory.archive.files import new_file
 from contextmode.memory.errors import ConflictError
 from contextmode.memory.storage import tables
 from contextmode.memory.storage.database import Database
-from contextmode.memory.storage.folder import DATABASE_NAME, DataFolder
+from contextmode.memory.storage.folder import DATABASE_NAME, RESTORING, DataFolder
 from contextmode.memory.storage.opening import open_database
 from contextmode.memory.storage.schema import is_current
 from contextmode.memory.storage.sqlite import SqliteDatabase
@@ -48,7 +48,7 @@ def restore(file: Path, path: Path, url: str | None) -> None:
         raise InvalidInputError(f"{file}: there is no such file")
     folder = _taken(path)
     try:
-        with tempfile.TemporaryDirectory(prefix="restoring-", dir=folder.path) as scratch:
+        with tempfile.TemporaryDirectory(prefix=RESTORING, dir=folder.path) as scratch:
             # A copy, since an older backup must be migrated.
             try:
                 copy = shutil.copyfile(file, Path(scratch) / DATABASE_NAME)

@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, String, cast, func, select, true, union
 
+from contextmode.memory.agents.ownership import Belonging, belonging
 from contextmode.memory.archive.records import MARK, VERSION, Progress
 from contextmode.memory.facts.extractor import READ_JOB
 from contextmode.memory.facts.mirror import SYNCED
@@ -286,22 +287,13 @@ class _Selection:
 
     def _group_entries(self) -> Iterator[Record]:
         entry = group_entries.c
-        writers: set[str | None] = {self._user}
-        alone: ColumnElement[bool] = true()
+        whose = Belonging(entry.tenant == self._tenant, true())
         if self._user is not None:
-            writers.update(self._connection.scalars(select(sessions.c.name).where(self._sessions)))
-            groups = select(sessions.c.group).where(
-                sessions.c.tenant == self._tenant, sessions.c.group.is_not(None)
-            )
-            alone = entry.group.in_(groups.where(self._sessions))
-            alone &= entry.group.not_in(groups.where(~self._sessions))
-        found = select(group_entries, alone.label("alone")).where(entry.tenant == self._tenant)
-        for row in self._rows(found.order_by(entry.id)):
-            whose = writers | {None} if row.alone else writers
-            conflict = row.conflict
-            if conflict and not (self._user is None or conflict["by"] in whose):
-                conflict = None
-            if self._user is None or row.by in whose:
+            whose = belonging(self._tenant, self._sessions, self._user)
+        found = select(group_entries, whose.value.label("own"), whose.overwritten.label("was_own"))
+        for row in self._rows(found.where(entry.tenant == self._tenant).order_by(entry.id)):
+            conflict = row.conflict if row.was_own else None
+            if row.own:
                 own = _pick(row, "group key version by at")
                 yield _record("group_entry", **own, conflict=conflict) | {"value": row.value}
             elif conflict:

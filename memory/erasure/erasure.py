@@ -1,6 +1,5 @@
 """Erase in one transaction, forget it in process, and have the files purged."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -13,7 +12,6 @@ PURGE_JOB = "purge"
 
 # Long enough for erasures to share a purge, and short enough for it to end within the hour.
 _PURGE_DELAY_SECONDS = 30 * 60
-_RETRY_SECONDS = 30
 
 
 class Erasure:
@@ -36,13 +34,13 @@ class Erasure:
             eraser = Eraser(connection, tenant)
             yield eraser
             if eraser.changed:
+                jobs.forgive(connection, PURGE_JOB, 0)
                 jobs.request(connection, jobs.STORE_WIDE, PURGE_JOB, 0, _PURGE_DELAY_SECONDS)
         self._uncache(tenant, eraser)
 
     def purge(self, _: int) -> float | None:
         """The job. SQLite's and Chroma's files keep what was deleted until they are rewritten."""
-        if not self._database.scrub():
-            return time.time() + _RETRY_SECONDS
+        self._database.scrub()
         if self._vectors.embedded:
             self._vectors.rebuild()
         return None

@@ -3,12 +3,13 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, exists, or_, select
 
+from contextmode.memory.agents.ownership import belonging
 from contextmode.memory.erasure.erasure import Erasure
-from contextmode.memory.sessions.records import session_by_id
+from contextmode.memory.sessions.records import SessionState, session_by_id
 from contextmode.memory.storage.database import Database
-from contextmode.memory.storage.tables import events, sessions
+from contextmode.memory.storage.tables import claims, events, group_entries, sessions
 
 EXPIRE_JOB = "expire"
 
@@ -36,15 +37,21 @@ class Retention:
         for session_id, tenant in found:
             with self._erasure.erasing(tenant) as eraser:
                 if state := session_by_id(eraser.connection, session_id):
-                    if _has_events_since(eraser.connection, session_id, cutoff):
-                        eraser.events(state, events.c.at < cutoff)
-                    else:
+                    eraser.events(state, events.c.at < cutoff)
+                    if not _is_needed(eraser.connection, state, cutoff):
                         eraser.session(state)
         more = len(found) == _STEP_SESSIONS
         self._after = found[-1].id if more else 0
         return time.time() + _EVERY_SECONDS * (not more)
 
 
-def _has_events_since(connection: Connection, session_id: int, cutoff: datetime) -> bool:
-    newer = exists().where(events.c.session_id == session_id, events.c.at >= cutoff)
-    return bool(connection.scalar(select(newer)))
+def _is_needed(connection: Connection, state: SessionState, cutoff: datetime) -> bool:
+    """Whether erasing the session would take along something that has not expired."""
+    tenant = state.scope.tenant
+    entries = belonging(tenant, sessions.c.id == state.id, None).value
+    kept = (
+        exists().where(events.c.session_id == state.id),
+        exists().where(claims.c.tenant == tenant, claims.c.session == state.name),
+        exists().where(entries, group_entries.c.at >= cutoff),
+    )
+    return bool(connection.scalar(select(or_(*kept))))

@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Select, Table, delete, select, update
 
 from contextmode.memory import jobs
+from contextmode.memory.agents.ownership import belonging
 from contextmode.memory.facts.claims import remove_claims
 from contextmode.memory.facts.credibility import stamp_verdicts
 from contextmode.memory.facts.extractor import READ_JOB
@@ -60,13 +61,13 @@ class Eraser:
         return bool(self.scope_ids) or any(self._counts.values())
 
     def user(self, user: str) -> None:
-        if scope := find_scope(self.connection, self._tenant, "user", user):
-            theirs = sessions.c.scope_id == scope.id
-            self._entries_of_own_groups(scope)
+        scope = find_scope(self.connection, self._tenant, "user", user)
+        theirs = sessions.c.scope_id == (scope.id if scope else 0)
+        self._group_entries(theirs, user)
+        if scope:
             self._remove_entries(scope)
             self._sessions(theirs)
             self._scope(scope)
-        self._group_entries_by({user})
         private = select(scopes.c.name, *SCOPE_COLUMNS).filter_by(
             tenant=self._tenant, kind="private"
         )
@@ -78,9 +79,7 @@ class Eraser:
 
     def session(self, state: SessionState) -> None:
         self._traces_around(state)
-        self._counts["facts"] += remove_claims(
-            self.connection, state.scope, claims.c.session == state.name
-        )
+        self._group_entries(sessions.c.id == state.id, None)
         self._remove_entries(state.scope, tables.entries.c.session == state.name)
         self._sessions(sessions.c.id == state.id)
         if state.user is None or not self._holds_more(state.scope):
@@ -105,7 +104,7 @@ class Eraser:
         )
         self._counts["facts"] += remove_claims(connection, state.scope, *guessed)
         keys = select(events.c.key).where(chosen)
-        self._subject_claims(claims.c.session == state.name, claims.c.event.in_(keys))
+        self._claims(claims.c.session == state.name, claims.c.event.in_(keys))
         runs = tables.tool_runs
         self._delete(runs, runs.c.event_id.in_(select(events.c.id).where(chosen)))
         named = select(runs.c.task).where(runs.c.session_id == state.id, runs.c.task.is_not(None))
@@ -138,8 +137,7 @@ class Eraser:
         ids, names = select(sessions.c.id).where(which), select(sessions.c.name).where(which)
         self.session_ids.update(self.connection.scalars(ids))
         self._traces_of(which | self._in_groups(select(sessions.c.group).where(which)))
-        self._group_entries_by(set(self.connection.scalars(names)))
-        self._subject_claims(claims.c.session.in_(names))
+        self._claims(claims.c.session.in_(names))
         work = tables.jobs.c
         self._delete(
             tables.jobs, work.kind.in_([DIGEST_JOB, REWRITE_JOB, READ_JOB]), work.subject.in_(ids)
@@ -174,9 +172,14 @@ class Eraser:
         )
         return any(self.connection.scalar(each.limit(1)) for each in rows)
 
-    def _subject_claims(self, *which: ColumnElement[bool]) -> None:
-        if subjects := find_scope(self.connection, self._tenant, "subjects", ""):
-            self._counts["facts"] += remove_claims(self.connection, subjects, *which)
+    def _claims(self, *which: ColumnElement[bool]) -> None:
+        """In any scope: a subject's fact, or another user's, may name a session as its origin."""
+        holding = select(claims.c.scope_id).where(claims.c.tenant == self._tenant, *which)
+        for row in self.connection.execute(
+            select(*SCOPE_COLUMNS).where(scopes.c.id.in_(holding))
+        ).all():
+            self._counts["facts"] += remove_claims(self.connection, Scope(*row), *which)
+            self.scope_ids.add(row.id)
 
     def _traces_around(self, state: SessionState) -> None:
         """Other sessions' prompts may have shown it, and their traces name what was shown."""
@@ -189,29 +192,11 @@ class Eraser:
     def _in_groups(self, names: Select[Any] | list[str | None]) -> ColumnElement[bool]:
         return (sessions.c.tenant == self._tenant) & sessions.c.group.in_(names)
 
-    def _group_entries_by(self, writers: set[str]) -> None:
-        entry = group_entries.c
-        signed = select(entry.id, entry.by, entry.conflict).where(entry.tenant == self._tenant)
-        for id, by, overwritten in self.connection.execute(signed).all():
-            if by in writers:
-                self._counts["group_entries"] += self._delete(group_entries, entry.id == id)
-            elif overwritten and overwritten["by"] in writers:
-                cleared = update(group_entries).where(entry.id == id).values(conflict=None)
-                self._counts["group_entries"] += self.connection.execute(cleared).rowcount
-
-    def _entries_of_own_groups(self, scope: Scope) -> None:
-        """A group with only the user's sessions is about them, but for what others have signed."""
-        entry, theirs = group_entries.c, sessions.c.scope_id == scope.id
-        groups = select(sessions.c.group).where(theirs)
-        shared = select(sessions.c.group).where(self._in_groups(groups), ~theirs)
-        signers = (
-            exists().where(sessions.c.tenant == self._tenant, sessions.c.name == entry.by),
-            exists().where(
-                scopes.c.tenant == self._tenant, scopes.c.kind == "user", scopes.c.name == entry.by
-            ),
-        )
-        own = (entry.tenant == self._tenant, entry.group.in_(groups), entry.group.not_in(shared))
-        self._counts["group_entries"] += self._delete(group_entries, *own, ~or_(*signers))
+    def _group_entries(self, theirs: ColumnElement[bool], user: str | None) -> None:
+        value, overwritten = belonging(self._tenant, theirs, user)
+        self._counts["group_entries"] += self._delete(group_entries, value)
+        cleared = update(group_entries).where(overwritten).values(conflict=None)
+        self._counts["group_entries"] += self.connection.execute(cleared).rowcount
 
     def _delete(self, table: Table, *which: ColumnElement[bool]) -> int:
         return self.connection.execute(delete(table).where(*which)).rowcount

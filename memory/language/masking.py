@@ -25,7 +25,7 @@ def as_given(value: Value) -> Value:
 
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
-        return {_masked_text(key): _masked(item) for key, item in value.items()}
+        return {_masked_text(key): _masked_under(key, item) for key, item in value.items()}
     if isinstance(value, list):
         return [_masked(item) for item in value]
     if isinstance(value, int) and (text := _masked_text(str(value))) != str(value):
@@ -38,6 +38,12 @@ def _masked(value: Any) -> Any:
         with suppress(ValueError, RecursionError):
             return json.dumps(_masked(json.loads(value)), ensure_ascii=False)
     return text
+
+
+def _masked_under(key: str, value: Any) -> Any:
+    """Nine bare digits are a national id only by their label."""
+    labelled = f"{key}: {value}" if isinstance(value, str | int) and len(str(value)) == 9 else ""
+    return _NATIONAL_ID if national_id_spans(labelled) else _masked(value)
 
 
 def _masked_text(text: str) -> str:

@@ -16,17 +16,18 @@ def secret_spans(text: str) -> list[tuple[int, int]]:
 
 
 def card_spans(text: str) -> list[tuple[int, int]]:
-    """Digits may follow, as an expiry date does, so the longest start that checks is taken."""
-    spans = []
-    for found in _pattern("card").finditer(text):
+    """Other digits may come before or after, so every start and end of a group is tried."""
+    spans, at = [], 0
+    while found := _pattern("card").search(text, at):
         ends = [group.end() for group in re.finditer(r"\d+", found[0])]
-        if end := next((end for end in reversed(ends) if _passes_luhn(found[0][:end])), None):
-            spans.append((found.start(), found.start() + end))
+        end = next((end for end in reversed(ends) if _passes_luhn(found[0][:end])), None)
+        at = found.start() + (end or ends[0])
+        spans += [(found.start(), at)] if end else []
     return spans
 
 
 def national_id_spans(text: str) -> list[tuple[int, int]]:
-    return [found.span() for found in _pattern("national_id").finditer(text)]
+    return [found.span(found.lastindex or 0) for found in _pattern("national_id").finditer(text)]
 
 
 @cache

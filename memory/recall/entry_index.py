@@ -38,7 +38,7 @@ class EntryIndex:
         self._seqs = Growing(np.int64)
         self._keywords = KeywordIndex()
         self._vectors = VectorTable()
-        self._text_bytes = 0
+        self._text_bytes = self._checked_at = 0
         self._epoch, self._seq, self._indexed_seq = epoch, 0, 0
 
     def __len__(self) -> int:
@@ -65,6 +65,9 @@ class EntryIndex:
         return scope
 
     def load_vectors(self, database: Database, chroma: ChromaIndex, scope: Scope) -> None:
+        if scope.large and self._checked_at != (failures := chroma.failures):
+            self._vectors, self._indexed_seq = VectorTable(), 0  # a new sample shows any loss
+            self._checked_at = failures
         wanted = _LARGE_SCOPE_SAMPLE - len(self._vectors) if scope.large else np.inf
         if scope.epoch < self._epoch or scope.indexed_seq <= self._indexed_seq or wanted <= 0:
             return

@@ -3,6 +3,7 @@
 import threading
 import time
 import uuid
+from contextlib import suppress
 
 from contextmode.memory.recall.indexer import schedule_rebuild
 from contextmode.memory.storage.database import Database, get_setting, put_setting
@@ -66,7 +67,8 @@ class VectorStore:
         self.chroma.close()
         if self.embedded and not self.chroma.failed:
             self._folder.flush_chroma()
-            with self._database.writing() as connection:
+            # On a full disk it stays unrecorded, which costs the next start only a rebuild.
+            with suppress(UnavailableError), self._database.writing() as connection:
                 put_setting(connection, _CLEAN_SHUTDOWN, self._folder.chroma_fingerprint())
 
     def _prepare(self, model: str, alone: bool) -> str:

@@ -110,9 +110,8 @@ def note_resending(connection: Connection, state: SessionState) -> None:
 
 
 def awaits_reply(connection: Connection, state: SessionState, question: int, key: str) -> bool:
-    """Not if the question at this position was abandoned, or a retry was answered first."""
-    spoiled = ((events.c.position == question) & events.c.abandoned) | (events.c.key == key)
-    return (
-        connection.scalar(select(events.c.id).where(events.c.session_id == state.id, spoiled))
-        is None
-    )
+    """Not if the question at this position was abandoned or erased, or a retry was answered."""
+    of_session = select(events.c.abandoned).where(events.c.session_id == state.id)
+    abandoned = connection.scalar(of_session.where(events.c.position == question))
+    gone = question <= state.length if abandoned is None else abandoned
+    return not gone and connection.scalar(of_session.where(events.c.key == key)) is None

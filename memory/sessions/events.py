@@ -19,7 +19,7 @@ from contextmode.memory.validation import (
     Checked,
     Id,
     Json,
-    JsonObject,
+    JsonObjects,
     Metadata,
     Text,
     Time,
@@ -74,7 +74,7 @@ class NewEvent(Checked):
     id: Id | None = None
     name: Id | None = None
     at: Time | None = None
-    tool_calls: list[JsonObject] | None = None
+    tool_calls: JsonObjects | None = None
     tool_call_id: Id | None = None
     type: EventType | None = None
     source: Id | None = None
@@ -165,7 +165,7 @@ class NewEvent(Checked):
 
 
 class Batch(Checked):
-    events: Annotated[list[NewEvent], Field(max_length=MAX_BATCH)]
+    events: Annotated[list[NewEvent], Field(max_length=MAX_BATCH, fail_fast=True)]
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:

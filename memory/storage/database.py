@@ -71,8 +71,12 @@ class Database(ABC):
         """Count as one of the store's engines until closed, and tell whether it is the only one."""
 
     @abstractmethod
-    def scrub(self) -> bool:
-        """Clear what deleted rows left in the files. False if it must be tried again."""
+    def rejoin(self) -> None:
+        """Count as one again, if a restart of the database has ended that."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Clear what deleted rows left in the files."""
 
     def close(self) -> None:
         self._door.close()

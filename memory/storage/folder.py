@@ -12,6 +12,8 @@ from contextmode.retrieval.errors import StoreError
 DATABASE_NAME = "contextmode.db"
 ADDRESS_NAME = "address"  # holds the URL of the server that owns the folder, if one does
 
+RESTORING = "restoring-"  # begins the name of a restore's scratch folder
+
 
 class DataFolder:
     def __init__(self, path: Path, exclusive: bool = True) -> None:
@@ -25,6 +27,8 @@ class DataFolder:
             if exclusive:
                 self._lock.acquire(blocking=False)
                 (self.path / ADDRESS_NAME).unlink(missing_ok=True)  # of a server that was killed
+                for abandoned in self.path.glob(f"{RESTORING}*"):  # whole copies, beyond erasure
+                    shutil.rmtree(abandoned)
         except filelock.Timeout:
             raise StoreError(
                 f"the data folder {self.path} is locked: it is in use by another process or "

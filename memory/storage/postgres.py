@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from sqlalchemy import Connection, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.schema import is_current, upgrade
@@ -50,6 +50,7 @@ class PostgresDatabase(Database):
         # Transactions begin where we say, which spares each read two round trips.
         super().__init__(url, isolation_level="AUTOCOMMIT", pool_size=16, pool_pre_ping=True)
         self._membership = ExitStack()
+        self._joined: tuple[Connection, bool] | None = None
 
     def migrate(self) -> None:
         with self.reading() as connection:
@@ -111,10 +112,20 @@ class PostgresDatabase(Database):
                 "the database is in use by another engine, and embedded Chroma cannot be shared: "
                 "give every engine on it the same chroma_url"
             )
+        self._joined = connection, alone
         return first
 
-    def scrub(self) -> bool:
-        return True  # autovacuum's job; docs/erasure.md says what remains until then
+    def rejoin(self) -> None:
+        if self._joined:
+            connection, alone = self._joined
+            try:
+                connection.exec_driver_sql("SELECT 1")
+            except SQLAlchemyError:
+                self._membership.close()
+                self.join(alone)
+
+    def scrub(self) -> None:
+        """That is autovacuum's job; docs/erasure.md says what remains until then."""
 
     def close(self) -> None:
         super().close()

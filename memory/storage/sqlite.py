@@ -1,6 +1,8 @@
 """SQLite: one file, served by the process that holds its folder's lock."""
 
+import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -9,12 +11,14 @@ from typing import Any
 from sqlalchemy import URL, Connection, NullPool, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
+from contextmode.memory.errors import PurgeError
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.schema import is_current, upgrade
 
 _PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 _BUSY_SECONDS = 30
-_CHECKPOINT_WAIT_MS = 500  # writers wait as long, so a reader that stays is not waited for
+_CHECKPOINT_WAIT_MS = 100  # writers wait as long, so a reader that stays is waited for in turns
+_READER_WAIT_SECONDS = 30
 
 
 class SqliteDatabase(Database):
@@ -22,6 +26,7 @@ class SqliteDatabase(Database):
 
     def __init__(self, file: Path) -> None:
         _refuse_newer_after_crash(file)
+        self._file = file
         url = URL.create("sqlite", database=str(file))
         super().__init__(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=8)
         event.listen(self._engine, "connect", _configure)
@@ -29,10 +34,13 @@ class SqliteDatabase(Database):
         self._write_lock = threading.Lock()
 
     def migrate(self) -> None:
-        with self.reading() as connection:
-            # SQLite changes a column by rebuilding its table, which would cascade to the children.
-            with _pragma(connection, "foreign_keys", "OFF", "ON"), _transaction(connection):
-                upgrade(connection)
+        # SQLite changes a column by rebuilding its table, which would cascade to the children.
+        with (
+            self.reading() as connection,
+            _pragma(connection, "foreign_keys", "OFF", "ON"),
+            _transaction(connection),
+        ):
+            upgrade(connection)
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -63,20 +71,30 @@ class SqliteDatabase(Database):
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         return True
 
-    def scrub(self) -> bool:
+    def rejoin(self) -> None:
+        """The folder's lock lasts as long as the process."""
+
+    def scrub(self) -> None:
         """`secure_delete` is not enough: a page that was split keeps copies of rows that moved."""
         with self.reading() as connection:
-            if not self._empty_log(connection):  # a long reader: the rewrite would be in vain
-                return False
+            self._empty_log(connection)
+            needed = 2 * self._file.stat().st_size
+            if shutil.disk_usage(self._file).free < needed:
+                raise PurgeError(f"rewriting the database needs {needed >> 20} MB of free disk")
             with self._write_lock:
                 connection.exec_driver_sql("VACUUM")
-            return self._empty_log(connection)
+            self._empty_log(connection)
 
-    def _empty_log(self, connection: Connection) -> bool:
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")  # the bulk, blocking nobody
-        waiting = _pragma(connection, "busy_timeout", _CHECKPOINT_WAIT_MS, 1000 * _BUSY_SECONDS)
-        with self._write_lock, waiting:
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+    def _empty_log(self, connection: Connection) -> None:
+        deadline = time.monotonic() + _READER_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")  # the bulk, beside writers
+            waiting = _pragma(connection, "busy_timeout", _CHECKPOINT_WAIT_MS, 1000 * _BUSY_SECONDS)
+            with self._write_lock, waiting:
+                if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    return
+            time.sleep(1)
+        raise PurgeError("a long read, such as an export or a backup, holds the database's log")
 
 
 def _refuse_newer_after_crash(file: Path) -> None:

@@ -292,6 +292,7 @@ class ClaimRow(TenantRow, table=True):
     __table_args__ = (
         Index("ix_claim_key", "scope_id", "subject", "key", "topic"),
         Index("ix_claim_order", "scope_id", "id"),
+        Index("ix_claim_session", "tenant", "session"),
         Index("ix_claim_mention", "scope_id", "mention"),
         _NEVER_REUSE_IDS,
     )

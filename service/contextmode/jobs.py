@@ -27,6 +27,10 @@ class Jobs:
             failures = failed_jobs(connection, self._tenant, _LISTED)
         return JobReport(*self._store.workers.counts(self._tenant), failures)
 
+    def settle(self) -> None:
+        """As `Engine.settle`, but a purge, which every tenant feels, keeps to its own time."""
+        self._store.settle(self._tenant)
+
     def retry(self) -> int:
         """Try every failed job now, parked or not. Returns how many."""
         return self._store.workers.retry(self._tenant)

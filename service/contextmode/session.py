@@ -179,7 +179,10 @@ class Session:
     def info(self) -> SessionInfo:
         tenant, name = self._key.tenant, self._state().name
         with self._store.database.reading() as connection:
-            return records.list_sessions(connection, tenant, SessionFilter(), name)[0]
+            found = records.list_sessions(connection, tenant, SessionFilter(), name)
+        if not found:
+            raise NotFoundError(f"session: {name!r} was just erased")
+        return found[0]
 
     def handoff(self) -> Handoff:
         """What a human agent needs in order to take over."""

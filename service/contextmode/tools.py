@@ -94,11 +94,11 @@ class Tools:
         """The latest run of this very call, so that it need not be made again."""
         return next(iter(self.runs(tool=tool, arguments=arguments or {}, limit=1)), None)
 
-    def result(self, id: str) -> Any:
-        """The whole result, as it was recorded. Fetching it marks the run as used."""
+    def result(self, id: str, *, using: bool = True) -> Any:
+        """The whole result, as it was recorded. Fetching it marks the run as used, if `using`."""
         runs = self.runs(id=id)
         if not runs:
             raise NotFoundError(f"id: there is no tool result {id!r}")
         tenant = self._state().scope.tenant
-        with self._database.writing() as connection:
-            return blackboard.take_result(connection, tenant, runs[0])
+        with self._database.writing() if using else self._database.reading() as connection:
+            return blackboard.take_result(connection, tenant, runs[0], using)

@@ -1,22 +1,27 @@
 """Who may make a request, and for which tenant. Every route passes through here."""
 
 import ipaddress
+import logging
 import math
 import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-import anyio
 from litestar import Request, get
+from litestar.concurrency import sync_to_thread
 from litestar.exceptions import (
     NotAuthorizedException,
     PermissionDeniedException,
     TooManyRequestsException,
 )
 
+from contextmode.api.threads import writes
 from contextmode.engine import Engine
+from contextmode.errors import UnavailableError
 from contextmode.memory.keys import Key
+
+logger = logging.getLogger(__name__)
 
 # Options of routes. Any other than a GET is taken to write, unless it says that it only reads.
 PUBLIC, READS = "public", "reads"
@@ -39,6 +44,8 @@ class Gate:
 
     async def admit(self, request: AnyRequest) -> None:
         options = request.route_handler.opt
+        writing = request.method not in ("GET", "HEAD") and not options.get(READS)
+        writes.set(False)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if options.get(PUBLIC):
             if not self._has_keys and _foreign(request):
@@ -50,15 +57,19 @@ class Gate:
         if key is None:
             engine, access = self._engine, Access(self._engine.settings.tenant, False, None)
         else:
-            if key.read_only and request.method not in ("GET", "HEAD") and not options.get(READS):
+            if key.read_only and writing:
                 raise PermissionDeniedException("Authorization: this key is read-only")
             self._spend(key)
             engine = self._engine.for_tenant(key.tenant)
             access = Access(key.tenant, key.read_only, key.id)
+        writes.set(writing)
         request.state.update(engine=engine, access=access)
 
     async def _identify(self, request: AnyRequest, secret: str | None, needed: bool) -> Key | None:
-        key = await anyio.to_thread.run_sync(self._look_up, secret)
+        try:
+            key = await sync_to_thread(self._look_up, secret)
+        except UnavailableError as error:
+            raise unavailable(error) from None
         if not self._has_keys:
             if reason := _foreign(request):
                 raise PermissionDeniedException(reason)
@@ -89,6 +100,12 @@ class Gate:
                 headers={"retry-after": str(math.ceil((1 - left) * 60 / rate))},
             )
         self._allowances[key.id] = (left - 1, now)
+
+
+def unavailable(error: UnavailableError) -> UnavailableError:
+    """The cause may name the database's address, which is not for unknown callers."""
+    logger.warning("%s", error)
+    return UnavailableError("the database failed; see the server's log")
 
 
 def engine_of(request: AnyRequest) -> Engine:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from litestar import Router, get, post
 from litestar.params import Parameter
 
+from contextmode.api.access import AnyRequest, access_of
 from contextmode.api.edge import path_id
 from contextmode.api.sessions import Opening, existing
 from contextmode.engine import Engine
@@ -72,9 +73,12 @@ def list_runs(
 
 
 @get("/{run:str}", sync_to_thread=True)
-def fetch_result(engine: Engine, id: str, run: str) -> Result:
-    """A whole result, which is thereby marked as used."""
-    return Result(existing(engine, id).tools.result(path_id(run)))
+def fetch_result(
+    request: AnyRequest, engine: Engine, id: str, run: str, using: bool = True
+) -> Result:
+    """A whole result, which is thereby marked as used, unless the key is read-only."""
+    using = using and not access_of(request).read_only
+    return Result(existing(engine, id).tools.result(path_id(run), using=using))
 
 
 routers = [

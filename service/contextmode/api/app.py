@@ -1,5 +1,6 @@
 """The ASGI application over an engine."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,11 +21,21 @@ from contextmode.api import (
     proxy,
     sessions,
 )
-from contextmode.api.access import PUBLIC, READS, AnyRequest, Gate, engine_of, show_access
+from contextmode.api.access import (
+    PUBLIC,
+    READS,
+    AnyRequest,
+    Gate,
+    engine_of,
+    show_access,
+    unavailable,
+)
 from contextmode.api.edge import LenientRequest, refuse_unknown_query, routed_undecoded
 from contextmode.api.reference import openapi_config
+from contextmode.api.threads import HandlerThreads
 from contextmode.context import Hit
 from contextmode.engine import Engine, Health
+from contextmode.errors import UnavailableError
 from contextmode.memory.summaries.audit import AuditedSummary
 from contextmode.memory.validation import MAX_REQUEST_BYTES
 from contextmode.planning import Plan, PlanRequest
@@ -62,7 +73,10 @@ def plan(engine: Engine, data: PlanRequest) -> Plan:
 @get("/healthz", sync_to_thread=True, opt={PUBLIC: True})
 def health(engine: Engine) -> Health:
     """200 while requests can be served, even if degraded; 503 without the database."""
-    return engine.health()
+    try:
+        return engine.health()
+    except UnavailableError as error:
+        raise unavailable(error) from None
 
 
 def create_app(engine: Engine, on_shutdown: Sequence[Callable[[], None]] = ()) -> ASGIApp:
@@ -95,6 +109,7 @@ def create_app(engine: Engine, on_shutdown: Sequence[Callable[[], None]] = ()) -
             "engine": Provide(engine_of, sync_to_thread=False),
             "upstream": Provide(lambda: upstream, sync_to_thread=False),
         },
+        on_startup=[lambda: asyncio.get_running_loop().set_default_executor(HandlerThreads())],
         on_shutdown=[upstream.close, *on_shutdown],
         before_request=screen,
         exception_handlers={Exception: problems.respond},

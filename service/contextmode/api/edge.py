@@ -5,22 +5,41 @@ from typing import Any
 from urllib.parse import unquote
 
 from litestar import Request
+from litestar.concurrency import sync_to_thread
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from contextmode.errors import InvalidInputError, LimitError
 
+MAX_VALUES = 500_000
 ANY_QUERY = "any_query"  # an option of routes that pass the query on
 
 
 class LenientRequest(Request[Any, Any, Any]):
     async def json(self) -> Any:
         """The standard parser, since litestar's refuses the half emoji that clients do send."""
-        try:
-            return json.loads(await self.body())
-        except RecursionError:
-            raise LimitError("body: is nested too deeply") from None
-        except ValueError as error:
-            raise InvalidInputError(f"body: is not JSON: {error}") from None
+        body = await self.body()
+        # So few bytes cannot hold too many values.
+        return _parsed(body) if len(body) < 2 * MAX_VALUES else await sync_to_thread(_counted, body)
+
+
+def _parsed(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except RecursionError:
+        raise LimitError("body: is nested too deeply") from None
+    except ValueError as error:
+        raise InvalidInputError(f"body: is not JSON: {error}") from None
+
+
+def _counted(body: bytes) -> Any:
+    """Checking each value takes far longer than parsing it, and holds up other requests."""
+    found = [_parsed(body)]
+    for value in found:
+        if isinstance(value, list | dict):
+            if len(found) + len(value) > MAX_VALUES:
+                raise LimitError(f"body: is over the limit of {MAX_VALUES:,} JSON values")
+            found += value.values() if isinstance(value, dict) else value
+    return found[0]
 
 
 def refuse_unknown_query(request: Request[Any, Any, Any]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from litestar import get, post
 
+from contextmode.api.access import AnyRequest, access_of
 from contextmode.engine import Engine
 from contextmode.jobs import JobReport
 
@@ -26,9 +27,9 @@ def retry(engine: Engine) -> Retried:
 
 
 @post("/v1/settle", status_code=204, sync_to_thread=True, tags=["jobs"])
-def settle(engine: Engine) -> None:
-    """Answer once the background work is done."""
-    engine.settle()
+def settle(request: AnyRequest, engine: Engine) -> None:
+    """Answer once the background work is done. A key cannot bring a purge forward."""
+    (engine.jobs if access_of(request).key else engine).settle()
 
 
 routes = [report, retry, settle]

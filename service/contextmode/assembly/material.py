@@ -35,7 +35,7 @@ from contextmode.memory.validation import (
     Filter,
     Id,
     Json,
-    JsonObject,
+    JsonObjects,
     LongId,
     Time,
     check_size,
@@ -51,7 +51,7 @@ _LISTED_EVENTS = 200
 class ContextRequest(Checked):
     input: Json = Field(None, description="Text, or a list of content parts")
     max_tokens: Annotated[Count, Field(strict=True)] | None = None
-    tools: list[JsonObject] | None = None
+    tools: JsonObjects | None = None
     at: Time | None = None
     task: Id | None = None
     filter: Filter | None = None

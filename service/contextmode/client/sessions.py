@@ -88,5 +88,5 @@ class RemoteTools:
     runs = like(Tools.runs, "GET", "/tools", "runs")
     find = Tools.find
 
-    def result(self, id: str) -> Any:
-        return self._call("GET", "/tools" + segment("id", id), {})["result"]
+    def result(self, id: str, *, using: bool = True) -> Any:
+        return self._call("GET", "/tools" + segment("id", id), {"using": using})["result"]

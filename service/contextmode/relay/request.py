@@ -7,12 +7,12 @@ from contextmode.errors import InvalidInputError
 from contextmode.memory.sessions.alignment import Mark
 from contextmode.memory.sessions.events import SENT_FIELDS, SYSTEM_ROLES
 from contextmode.memory.sessions.messages import Message, content_text, fingerprint, is_parts
-from contextmode.memory.validation import Checked, Count, Id, JsonObject
+from contextmode.memory.validation import Checked, Count, Id, JsonObjects
 
 
 class ChatRequest(Checked):
-    messages: list[JsonObject]
-    tools: list[JsonObject] | None = None
+    messages: JsonObjects
+    tools: JsonObjects | None = None
     output_tokens: Count | None = None
     user: Id | None = None
     session: Id | None = None

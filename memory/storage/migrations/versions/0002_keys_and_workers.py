@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.add_column(
         "session", sa.Column("revision", sa.Integer(), nullable=False, server_default="0")
     )
+    op.create_index("ix_claim_session", "claim", ["tenant", "session"])
     op.create_table(
         "api_key",
         sa.Column("id", sa.String(), primary_key=True),
