@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from platformdirs import user_cache_path
 from pydantic import BeforeValidator, Field, SecretStr
@@ -53,6 +54,14 @@ class Settings(Checked):
     fields: dict[Id, FieldSpec] = Field(default_factory=dict)
     sources: dict[Id, Rank] = Field(default_factory=dict)
     policies: dict[Id, Policy] = Field(default_factory=dict)
+
+    @property
+    def key_for_upstream(self) -> str | None:
+        """The language model's key is never sent to another host."""
+        upstream, llm = (
+            urlsplit(url or "")[:2] for url in (self.upstream_url or self.llm_url, self.llm_url)
+        )
+        return revealed(self.upstream_key or (self.llm_key if upstream == llm else None))
 
 
 def revealed(secret: SecretStr | None) -> str | None:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import anyio
 import httpx
@@ -34,10 +34,9 @@ class Upstream:
 
     def __init__(self, settings: Settings) -> None:
         self.url = (settings.upstream_url or settings.llm_url or "").rstrip("/")
-        same_host = urlsplit(self.url)[:2] == urlsplit(settings.llm_url or "")[:2]
-        key = settings.upstream_key or (settings.llm_key if same_host else None)
+        key = settings.key_for_upstream
         self._client = httpx.AsyncClient(
-            headers={"authorization": f"Bearer {key.get_secret_value()}"} if key else {},
+            headers={"authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(600, connect=10),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
         )

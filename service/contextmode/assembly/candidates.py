@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from contextmode.assembly.labels import Labels, as_label
@@ -121,8 +122,11 @@ class Brief:
     def fence(self, tag: str, changes_with_input: bool) -> Fence:
         late = changes_with_input and self.policy.layout == "cached"
         if (tag, late) not in self._fences:
-            opening, closing = f"<{tag}>\n{self.labels[tag]}\n", f"</{tag}>\n\n"
-            self._fences[tag, late] = Fence(
-                opening, closing, self.counter.count(opening + closing), late
-            )
+            self._fences[tag, late] = _fence(tag, self.labels[tag], self.counter, late)
         return self._fences[tag, late]
+
+
+@lru_cache(maxsize=256)
+def _fence(tag: str, label: str, counter: TokenCounter, late: bool) -> Fence:
+    opening, closing = f"<{tag}>\n{label}\n", f"</{tag}>\n\n"
+    return Fence(opening, closing, counter.count(opening + closing), late)

@@ -23,9 +23,16 @@ def fit(
     queues = [selection.candidates_of(source) for source in sources]
     heads = {queue: head for queue in queues if (head := next(queue, None))}
     while heads:
-        queue = next(iter(heads)) if len(heads) == 1 else selection.next_served(heads)
-        selection.offer(heads[queue])
-        if head := next(queue, None):
+        queue = selection.next_served(heads)
+        claim, slot = heads[queue].claim, heads[queue].slot
+        unrivalled = all(other.slot == slot for other in heads.values())
+        head = heads[queue]
+        while head:
+            selection.offer(head)
+            head = next(queue, None)
+            if not (head and unrivalled and head.claim == claim and head.slot == slot):
+                break
+        if head:
             heads[queue] = head
         else:
             del heads[queue]
@@ -62,19 +69,14 @@ class _Selection:
         return min(first_of_slot.values(), key=lambda queue: self._share_used(heads[queue]))
 
     def offer(self, candidate: Candidate) -> None:
-        repeats = {self._said[said] for said in candidate.covers if said in self._said}
+        repeats = not self._said.keys().isdisjoint(candidate.covers)
         if repeats and isinstance(candidate.body, Note):
             return  # it is in the prompt already, so it is not left out either
         if candidate.needs and candidate.needs not in self.taken:
             return self._leave(candidate, f"{OVER_BUDGET}: a turn that it depends on did not fit")
         if candidate.claim == Claim.ORDINARY and not self._shares[candidate.slot]:
             return self._leave(candidate, f"the policy gives the {candidate.slot} slot no share")
-        # A turn in its own place in the conversation replaces a note that quotes it.
-        replaced = (
-            [(note, self._release(note)) for note in repeats if isinstance(note.body, Note)]
-            if repeats
-            else ()
-        )
+        replaced = self._release_quotes(candidate) if repeats else ()
         if shown := self._whole_or_cut(candidate):
             return self._take(candidate, shown)
         for note, version in replaced:
@@ -91,6 +93,11 @@ class _Selection:
                 room = self._room - self._new_frame_tokens(offered)
                 grown = offered if offered.tokens <= room else offered.shorten(room)
                 self._take(offered, grown or shown)
+
+    def _release_quotes(self, turn: Candidate) -> list[tuple[Candidate, Candidate]]:
+        """A turn in its own place in the conversation replaces a note that quotes it."""
+        repeats = {self._said[said] for said in turn.covers if said in self._said}
+        return [(note, self._release(note)) for note in repeats if isinstance(note.body, Note)]
 
     def _whole_or_cut(self, candidate: Candidate) -> Candidate | None:
         room = self._room - self._new_frame_tokens(candidate)

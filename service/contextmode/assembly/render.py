@@ -1,5 +1,6 @@
 """Write the chosen candidates as messages, and count them again."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -42,15 +43,16 @@ class Rendered:
 
 
 def render(taken: list[Candidate], counter: TokenCounter) -> Rendered:
-    chosen = []
-    for slot in _SLOTS:
-        groups: dict[Fence | None, list[Candidate]] = {}  # orders compare only within a fence
-        for each in taken:
-            if each.slot == slot:
-                groups.setdefault(getattr(each.body, "fence", None), []).append(each)
-        for group in groups.values():
-            chosen += sorted(group, key=attrgetter("order"))
-    bodies = [candidate.body for candidate in chosen]
+    # Orders compare only within a fence.
+    groups: defaultdict[tuple[str, Fence | None], list[Candidate]] = defaultdict(list)
+    for each in taken:
+        groups[each.slot, getattr(each.body, "fence", None)].append(each)
+    chosen, unfenced = [], []
+    for (_, fence), group in sorted(groups.items(), key=lambda pair: _SLOTS.index(pair[0][0])):
+        group.sort(key=attrgetter("order"))
+        chosen += group
+        unfenced += () if fence else group
+    bodies = [candidate.body for candidate in unfenced]
     placed = [each for body in bodies if isinstance(body, Verbatim) for each in body.messages]
     written = [_Written(_copy(m), tokens) for _, m, tokens in sorted(placed, key=itemgetter(0))]
 
@@ -66,7 +68,9 @@ def render(taken: list[Candidate], counter: TokenCounter) -> Rendered:
     if instructions := [body.text for body in bodies if isinstance(body, Instruction)]:
         written.insert(0, _Written({"role": "system", "content": "\n\n".join(instructions)}, None))
 
-    tokens = REPLY_TOKENS + sum(candidate.tokens for candidate in chosen if candidate.body is None)
+    tokens = REPLY_TOKENS + sum(
+        candidate.tokens for candidate in unfenced if candidate.body is None
+    )
     tokens += sum(each.tokens or message_tokens(each.message, counter) for each in written)
     return Rendered([each.message for each in written], tokens, items)
 
@@ -87,7 +91,8 @@ def _fenced(chosen: list[Candidate]) -> tuple[dict[Fence, list[Line]], list[Item
         note = candidate.body
         if not isinstance(note, Note):
             continue
-        inside = blocks.setdefault(note.fence, [(note.fence.opening, None)])
+        if (inside := blocks.get(note.fence)) is None:
+            inside = blocks[note.fence] = [(note.fence.opening, None)]
         if note.heading and note.heading != headings.get(note.fence):
             inside.append(note.heading)
             headings[note.fence] = note.heading

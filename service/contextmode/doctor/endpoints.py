@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 import httpx
 
@@ -10,7 +9,7 @@ from contextmode.doctor.findings import Check, Finding
 from contextmode.errors import ModelError
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.store import Store
-from contextmode.settings import Settings, revealed
+from contextmode.settings import Settings
 
 ENDPOINT = Check("endpoint")
 
@@ -44,8 +43,7 @@ def _of_language_model(model: ChatModel, settings: Settings) -> Finding:
 
 def _of_upstream(url: str, settings: Settings) -> Finding:
     """Its list of models, since the proxy's clients choose the model."""
-    same_host = urlsplit(url)[:2] == urlsplit(settings.llm_url or "")[:2]
-    key = revealed(settings.upstream_key or (settings.llm_key if same_host else None))
+    key = settings.key_for_upstream
     try:
         status = httpx.get(
             f"{url.rstrip('/')}/models",

@@ -22,22 +22,16 @@ def note(
     covers: Collection[Hashable] = (),
     heading: Heading | None = None,
     cited: bool = False,
-    line: str | None = None,
 ) -> Candidate:
-    """`write` turns the item's text, whole or cut, into its line.
-
-    A source that has the whole `line` at hand passes it, with its tokens in the item.
-    """
-
-    if line is None:
-        line = write(item.text)
-        item.tokens = brief.counter.count(line) + CITATION_TOKENS * cited
+    """`write` turns the item's text, whole or cut, into its line."""
+    line = write(item.text)
+    item.tokens = brief.counter.count(line) + CITATION_TOKENS * cited
     body = Note(line, fence, heading, cited)
-    shorten = partial(_shorten, brief, item, write, body, claim, order)
+    shorten = partial(shortened, brief, item, write, body, claim, order)
     return Candidate(item.slot, claim, item.tokens, [item], body, order, covers, None, shorten)
 
 
-def _shorten(
+def shortened(
     brief: Brief,
     item: Item,
     write: Callable[[str], str],

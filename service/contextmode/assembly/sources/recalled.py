@@ -1,19 +1,19 @@
 """What recall found, as notes: turns under their dates, documents and tool results numbered."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
 
-from contextmode.assembly.candidates import Brief, Candidate, Claim, Heading, Source
+from contextmode.assembly.candidates import Brief, Candidate, Claim, Fence, Note, Source
 from contextmode.assembly.labels import as_label, as_source, as_turn, speaker_label
-from contextmode.assembly.sources.notes import CITATION_TOKENS, note
+from contextmode.assembly.sources.notes import CITATION_TOKENS, shortened
 from contextmode.context import Item, preview
+from contextmode.memory.facts.ledger import Outdated
 from contextmode.memory.facts.snapshot import Snapshot
 from contextmode.memory.recall.entries import Entry
-from contextmode.memory.recall.recaller import Found, Recalled
+from contextmode.memory.recall.recaller import Found, Recalled, Why
 from contextmode.memory.sessions.events import DATA_TYPES
-from contextmode.retrieval.tokens import TokenCounter
 
 _VALUE_COLUMNS = 80
 _MARKS = 3
@@ -25,16 +25,18 @@ _REASONS = {
 }
 
 
-class _Line(NamedTuple):
-    """An entry as it is shown. It is kept with the entry, since counting is most of the cost."""
+@dataclass(slots=True)
+class _Line:
+    """An entry as it is shown. It is kept with the entry, since making it is most of the cost."""
 
-    counter: TokenCounter
-    wording: tuple[str, str]  # the language, and any mark that it is outdated
-    text: str
+    note: Note  # its fence stands for the language and the tokenizer too
     tokens: int
-    heading: Heading | None
+    slot: str
+    order: tuple[float, int]
     covers: tuple[Hashable, ...]
     at: datetime
+    mark: str  # that it is outdated
+    outdated: list[Outdated]  # by which the mark was made
 
 
 def recalled_sources(brief: Brief, recalled: Recalled) -> list[Source]:
@@ -62,31 +64,32 @@ def _not_shortlisted(recalled: Recalled) -> Iterator[Item]:
 
 
 def _offer(
-    brief: Brief, found: Iterable[Found], claim: Claim, snapshot: Snapshot
+    brief: Brief, found: list[Found], claim: Claim, snapshot: Snapshot
 ) -> Iterator[Candidate]:
-    for each in found:
-        entry, line = each.entry, each.entry.shown
-        mark = outdated_mark(brief, snapshot, entry) if snapshot.outdated else ""
-        if not line or line.counter is not brief.counter or line.wording != (brief.language, mark):
-            line = entry.shown = _line(brief, entry, mark)
-        cited = line.heading is None
+    if not found:
+        return
+    fences = [brief.fence(tag, claim != Claim.PINNED) for tag in ("remembered", "retrieved")]
+    for entry, score, cosine, coverage, why, relevance in found:
+        line = entry.shown
+        if not line or line.outdated is not snapshot.outdated or line.note.fence not in fences:
+            line = entry.shown = _line(brief, entry, snapshot, fences)
+        reason = _reason(why, cosine, coverage)
         item = Item(
-            entry.key, entry.kind, "retrieval" if cited else "long_term", entry.text, line.tokens,
-            each.score, entry.source, _reason(each) + "; outdated" * bool(mark), entry.session,
-            at=line.at, similarity=each.cosine, keywords=each.coverage, relevance=each.relevance,
+            entry.key, entry.kind, line.slot, entry.text, line.tokens, score, entry.source,
+            f"{reason}; outdated" if line.mark else reason, entry.session,
+            None, None, None, None, line.at, cosine, coverage, relevance,
         )  # fmt: skip
-        yield note(
-            brief,
-            item,
-            partial(_write, brief, entry, mark),
-            brief.fence("retrieved" if cited else "remembered", claim != Claim.PINNED),
-            claim=claim,
-            order=(entry.at, entry.seq),
-            covers=line.covers,
-            heading=line.heading,
-            cited=cited,
-            line=line.text,
-        )
+        yield Candidate(
+            line.slot, claim, line.tokens, [item], line.note, line.order, line.covers, None,
+            partial(_cut, brief, entry, line, item, claim),
+        )  # fmt: skip
+
+
+def _cut(
+    brief: Brief, entry: Entry, line: _Line, item: Item, claim: Claim, tokens: int
+) -> Candidate | None:
+    write = partial(_write, brief, entry, line.mark)
+    return shortened(brief, item, write, line.note, claim, line.order, tokens)
 
 
 def outdated_mark(brief: Brief, snapshot: Snapshot, entry: Entry) -> str:
@@ -101,14 +104,25 @@ def outdated_mark(brief: Brief, snapshot: Snapshot, entry: Entry) -> str:
     return "".join(marks)
 
 
-def _line(brief: Brief, entry: Entry, mark: str) -> _Line:
-    text, cited = _write(brief, entry, mark, entry.text), entry.kind in DATA_TYPES
-    tokens = brief.counter.count(text) + CITATION_TOKENS * cited
-    heading = None if cited else brief.day(entry.time)
+def _line(brief: Brief, entry: Entry, snapshot: Snapshot, fences: list[Fence]) -> _Line:
+    mark, cited = outdated_mark(brief, snapshot, entry), entry.kind in DATA_TYPES
+    held: _Line | None = entry.shown
+    if held and held.mark == mark and held.note.fence is fences[cited]:
+        held.outdated = snapshot.outdated
+        return held
+    text = _write(brief, entry, mark, entry.text)
     # A result may be worded differently here than among the turns, so it also goes by its place.
     place = [(entry.session, entry.position)] if entry.kind == "tool_result" else []
-    covers = (entry.identity, *place)
-    return _Line(brief.counter, (brief.language, mark), text, tokens, heading, covers, entry.time)
+    return _Line(
+        note=Note(text, fences[cited], None if cited else brief.day(entry.time), cited),
+        tokens=brief.counter.count(text) + CITATION_TOKENS * cited,
+        slot="retrieval" if cited else "long_term",
+        order=(entry.at, entry.seq),
+        covers=(entry.identity, *place),
+        at=entry.time,
+        mark=mark,
+        outdated=snapshot.outdated,
+    )
 
 
 def _write(brief: Brief, entry: Entry, mark: str, text: str) -> str:
@@ -126,8 +140,9 @@ def _write(brief: Brief, entry: Entry, mark: str, text: str) -> str:
     return f"{label}: {as_turn(text)}{mark}\n"
 
 
-def _reason(found: Found) -> str:
-    if found.why != "match":
-        return _REASONS[found.why]
-    similarity = "no vector yet" if found.cosine is None else f"similarity {found.cosine:.2f}"
-    return f"recalled: {similarity}, keywords {found.coverage:.0%}"
+def _reason(why: Why, cosine: float | None, coverage: float) -> str:
+    if why != "match":
+        return _REASONS[why]
+    if cosine is None:
+        return f"recalled: no vector yet, keywords {coverage:.0%}"
+    return f"recalled: similarity {cosine:.2f}, keywords {coverage:.0%}"
