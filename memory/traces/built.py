@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from typing import NamedTuple
 
 from contextmode.memory.sessions.records import SessionState
@@ -18,13 +19,12 @@ class Built(NamedTuple):
     budget: int
     tokens: int
     slots: dict[str, int]
-    degraded: list[str]
+    degraded: tuple[str, ...]
     memory_only: bool  # it was added to a history that the proxy passed on whole
     beside_history: int  # the tokens that a prompt with the full history would hold as well
-    omissions: list[tuple[str, str]]  # the slot and the cause of each
+    omissions: Counter[tuple[str, str]]  # by slot and cause
     shown: int
-    items: list[Listed]
-    omitted: list[Listed]
+    items: str  # JSON: two lists of `Listed`, of what it held and what it left out
 
     def against(self, history: int | None) -> tuple[int, int]:
         """The tokens sent, and those of the full history. If that is unknown, nothing was saved."""

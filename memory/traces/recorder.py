@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,7 @@ class Recorder:
     def __init__(self, database: Database, keep: int) -> None:
         self._database = database
         self._keep = keep
-        self._waiting: deque[Callable[[], Built]] = deque()
+        self._waiting: deque[Built] = deque()
         self._lost: Counter[str] = Counter()
         self._histories = Histories()
         self._writing = threading.Lock()
@@ -35,19 +35,19 @@ class Recorder:
         self._closed = self._failing = False
         threading.Thread(target=self._work, name="traces", daemon=True).start()
 
-    def record(self, tenant: str, reduce: Callable[[], Built]) -> None:
-        """Never waits. `reduce` is called later, on another thread."""
+    def record(self, built: Built) -> None:
+        """Never waits."""
         if (waiting := len(self._waiting)) >= _MAX_WAITING:
-            self._lost[tenant] += 1
+            self._lost[built.state.scope.tenant] += 1
             return
-        self._waiting.append(reduce)
+        self._waiting.append(built)
         if waiting == _BATCH:
             self._urged.set()
 
     def flush(self) -> None:
         """Write what is waiting, now."""
         with self._writing:
-            if batch := [self._waiting.popleft()() for _ in range(len(self._waiting))]:
+            if batch := [self._waiting.popleft() for _ in range(len(self._waiting))]:
                 if not self._closed:  # or nobody is left to read them
                     self._meters.observe(batch)
                 self._write(batch)

@@ -1,5 +1,6 @@
 """Store a batch of traces, add it to the traffic, and drop what is past keeping."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -78,7 +79,7 @@ def _unerased(connection: Connection, batch: Sequence[Built]) -> list[Built]:
 
 
 def _named_sessions_exist(connection: Connection, built: Built) -> bool:
-    names = {item[0] for item in built.items + built.omitted if item[0]}
+    names = {item[0] for listed in json.loads(built.items) for item in listed if item[0]}
     own = select(sessions.c.name).where(sessions.c.tenant == built.state.scope.tenant)
     return names == set(connection.scalars(own.where(sessions.c.name.in_(names))))
 
@@ -95,7 +96,7 @@ def _row(built: Built, histories: Mapping[Moment, int]) -> dict[str, object]:
         "seconds": round(built.seconds, 6),
         "slots": built.slots,
         "shown": built.shown,
-        "left_out": len(built.omissions),
+        "left_out": built.omissions.total(),
         "memory_only": built.memory_only,
         "degraded": built.degraded,
     }
@@ -104,5 +105,5 @@ def _row(built: Built, histories: Mapping[Moment, int]) -> dict[str, object]:
         "id": built.id,
         "session_id": state.id,
         "figures": to_json(figures).decode(),
-        "items": to_json((built.items, built.omitted)).decode(),
+        "items": built.items,
     }

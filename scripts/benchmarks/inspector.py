@@ -1,9 +1,7 @@
 """What tracing costs a prompt, and how long the inspector's requests take on a large store."""
 
-import statistics
 import tempfile
-import time
-from contextlib import nullcontext
+from itertools import cycle
 from pathlib import Path
 from unittest import mock
 
@@ -12,11 +10,12 @@ from sqlalchemy import delete
 
 from benchmarks import data
 from benchmarks.report import header, milliseconds, p50, row
-from contextmode import Engine
+from contextmode import Engine, session
 from contextmode.assembly.prompt import build_context
 from contextmode.memory.storage.tables import jobs
 from contextmode.memory.workers import Workers
 from contextmode.settings import load_settings, opened_database
+from contextmode.tracing import traced_context
 
 ROUNDS = 20
 LONG_SESSION, SESSIONS, SESSION_EVENTS, USERS = 50_000, 5000, 10, 2500
@@ -30,30 +29,38 @@ def run():
 
 
 def _tracing():
-    """Each timed block ends with its traces written, so the writer's work counts in full."""
+    """Calls with and without it alternate, and all the writing is charged to those with it."""
     history = data.rows("recall/locomo")[0]
     questions = [question["text"] for question in history["questions"]][:100]
-    header("Budget", "context() without (ms)", "with tracing (ms)", "Cost")
-    with data.engine_with([history]) as engine:
-        chat = engine.session("asking", user=history["id"])
+    header("Budget", "context() without (ms)", "with tracing (ms)", "Cost", "Of that, writing")
+    on_demand = mock.patch("contextmode.memory.traces.recorder._GATHER_SECONDS", 3600)
+    with on_demand, data.engine_with([history]) as engine:
+        chat, marks = engine.session("asking", user=history["id"]), cycle(range(100, 1000))
 
-        def block(traced, budget, mark):
-            bare = mock.patch("contextmode.session.traced_context", build_context)
-            with nullcontext() if traced else bare:
-                start = time.perf_counter()
-                for question in questions:
-                    # A new input each time, as a repeated one would skip the encoder.
-                    chat.context(f"{question} {mark}", max_tokens=budget)
-                engine._store.recorder.flush()
-                return 1000 * (time.perf_counter() - start) / len(questions)
+        def timed(build, question, budget):
+            # A new input each time, as a repeated one would skip the encoder.
+            input = f"{question} {next(marks)}"
+            session.traced_context = build
+            return milliseconds(lambda text: chat.context(text, max_tokens=budget), [input])[0]
 
-        block(True, 2000, "")
-        marks = iter(range(100, 1000))
+        def one_round(budget, order):
+            taken = dict.fromkeys(order, 0.0)
+            for question in questions:
+                for build in order:
+                    taken[build] += timed(build, question, budget)
+                order = order[::-1]
+            (writing,) = milliseconds(lambda _: engine._store.recorder.flush(), [None])
+            totals = (taken[build_context], taken[traced_context] + writing, writing)
+            return [total / len(questions) for total in totals]
+
+        orders = [(build_context, traced_context), (traced_context, build_context)]
+        one_round(2000, orders[0])
         for budget in (1000, 2000, 6800):
-            orders = [(False, True), (True, False)] * (ROUNDS // 2)
-            pairs = [{on: block(on, budget, next(marks)) for on in order} for order in orders]
-            cost = statistics.median(pair[True] / pair[False] - 1 for pair in pairs)
-            row(budget, *(p50([pair[on] for pair in pairs]) for on in (False, True)), f"{cost:.1%}")
+            rounds = [one_round(budget, orders[number % 2]) for number in range(ROUNDS)]
+            bare, traced, writing = map(p50, zip(*rounds, strict=True))
+            cost = p50([on / off - 1 for off, on, _ in rounds])
+            row(budget, bare, traced, f"{cost:.1%}", f"{writing / bare:.1%}")
+        session.traced_context = traced_context
 
 
 def _pages():

@@ -2,10 +2,12 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import get_args
+
+from pydantic_core import to_json
 
 from contextmode.assembly.fit import OVER_BUDGET
 from contextmode.assembly.material import ContextRequest, InHand
@@ -38,12 +40,16 @@ def traced_context(
     context = build_context(store, policy, counter, request, state, hand)
     seconds, id = time.perf_counter() - started, new_trace_id()
     memory_only = hand is not None and hand.sends_from is not None
-    # The lists are copied, since the caller may change its own.
-    reduce = partial(
-        _reduced, id, state, seconds, policy.mode, context.budget, context.tokens,
-        context.degraded[:], memory_only, context.items[:], context.omitted[:],
+    slots, beside_history = _tokens(context.items)
+    single = [item for item in context.omitted if item.kind != _OTHERS]
+    # Reduced here: items kept for the writer would outlive the young generations of the garbage
+    # collector, and the full collections that follow cost more than all of tracing.
+    built = Built(
+        id, state, seconds, policy.mode, context.budget, context.tokens, slots,
+        tuple(context.degraded), memory_only, beside_history, _causes(single), len(context.items),
+        _as_json(context, single),
     )  # fmt: skip
-    store.recorder.record(state.scope.tenant, reduce)
+    store.recorder.record(built)
     logger.info(
         "trace=%s session=%r budget=%d tokens=%d items=%d omitted=%d ms=%.1f",
         id, state.name, context.budget, context.tokens, len(context.items), len(context.omitted),
@@ -52,37 +58,14 @@ def traced_context(
     return replace(context, trace_id=id)
 
 
-def _reduced(
-    id: str,
-    state: SessionState,
-    seconds: float,
-    mode: str,
-    budget: int,
-    tokens: int,
-    degraded: list[str],
-    memory_only: bool,
-    items: list[Item],
-    omitted: list[Item],
-) -> Built:
+def _tokens(items: list[Item]) -> tuple[dict[str, int], int]:
+    """Those of each slot, and those that a prompt with the full history would hold beside it."""
     slots, beside_history = dict.fromkeys(_SLOTS, 0), REPLY_TOKENS
     for item in items:
         slots[item.slot] += item.tokens
         if item.slot != "long_term" and _is_beside_history(item):
             beside_history += item.tokens
-    single = [item for item in omitted if item.kind != _OTHERS]
-    omissions = [
-        (item.slot, "over_budget" if item.reason.startswith(OVER_BUDGET) else "other")
-        for item in single
-    ]
-    left_out = _listed(single[:_LISTED_OMISSIONS]) + [
-        (None, item.id, _OTHERS, item.slot, 0, 0, f"{item.text}: {item.reason}")
-        for item in omitted
-        if item.kind == _OTHERS
-    ]
-    return Built(
-        id, state, seconds, mode, budget, tokens, slots, degraded, memory_only, beside_history,
-        omissions, len(items), _listed(items[:_LISTED_ITEMS]), left_out,
-    )  # fmt: skip
+    return slots, beside_history
 
 
 def _is_beside_history(item: Item) -> bool:
@@ -90,6 +73,22 @@ def _is_beside_history(item: Item) -> bool:
     if item.slot == "input":
         return item.at is None  # one that has a time is stored, and so is in the history
     return item.slot == "system" or (item.slot == "retrieval" and item.kind != "tool_result")
+
+
+def _causes(omitted: list[Item]) -> Counter[tuple[str, str]]:
+    return Counter(
+        (item.slot, "over_budget" if item.reason.startswith(OVER_BUDGET) else "other")
+        for item in omitted
+    )
+
+
+def _as_json(context: Context, single: list[Item]) -> str:
+    left_out = _listed(single[:_LISTED_OMISSIONS]) + [
+        (None, item.id, _OTHERS, item.slot, 0, 0, f"{item.text}: {item.reason}")
+        for item in context.omitted
+        if item.kind == _OTHERS
+    ]
+    return to_json((_listed(context.items[:_LISTED_ITEMS]), left_out)).decode()
 
 
 def _listed(items: Sequence[Item]) -> list[Listed]:
