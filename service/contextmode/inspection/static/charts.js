@@ -34,7 +34,7 @@ export function budget(slots, tokens, limit, shares = {}) {
     "div",
     { class: used ? null : "muted" },
     h("dt", swatch(slot, SLOTS[slot])),
-    h("dd", number(used), slot in shares && h("small.muted", { title: "Its share of the budget. It may borrow what others leave" }, ` of ${number(shares[slot])}`)),
+    h("dd", number(used), slot in shares && h("small.muted", { title: "A slot may borrow what the others leave of their shares" }, ` share ${number(shares[slot])}`)),
   );
   return h(".budget", stackedBar(parts, limit), h("dl", parts.map(entry), h(
     "div", h("dt", swatch("free", "Free")), h("dd", number(limit - tokens)),

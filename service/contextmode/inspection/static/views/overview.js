@@ -1,4 +1,4 @@
-import { get, inspect, post } from "../api.js";
+import { access, get, inspect, post } from "../api.js";
 import { columns, swatch } from "../charts.js";
 import { h } from "../dom.js";
 import { age, compact, count, milliseconds, number, percent, sum, words } from "../format.js";
@@ -43,10 +43,10 @@ export default async function overview({ hours = "24" }) {
 const added = (hours) => Object.fromEntries(FIGURES.map((name) => [name, sum(hours.map((hour) => hour[name]))]));
 
 function saving({ tokens, full_tokens: full }) {
-  const label = "Saved against full history";
+  const label = "Tokens saved";
   if (full === 0) return stat(label, "0", "none in this period");
-  if (tokens > full) return stat(label, compact(full - tokens), "memory added more than was cut");
-  return stat(label, percent(1 - tokens / full), `${compact(full - tokens)} of ${compact(full)} tokens`);
+  if (tokens > full) return stat(label, compact(full - tokens), "against full history: memory added more");
+  return stat(label, percent(1 - tokens / full), `${compact(full - tokens)} against full history`);
 }
 
 function charts(hours) {
@@ -77,7 +77,8 @@ function firstSteps(stored) {
   if (stored.sessions > 0) {
     return card(null, empty("No prompts in this period", "Each call of ", code("context()"), " or of the proxy counts here. The ", link("playground", {}, "playground"), " does not."));
   }
-  const call = (route, body) => `curl ${location.origin}/v1/sessions/hello/${route} \\\n  -H 'content-type: application/json' \\\n  -d '${JSON.stringify(body)}'`;
+  const key = access.key ? ' -H "authorization: Bearer $KEY"' : "";
+  const call = (route, body) => `curl ${location.origin}/v1/sessions/hello/${route} \\\n  -H 'content-type: application/json'${key} \\\n  -d '${JSON.stringify(body)}'`;
   const events = [{ role: "user", content: "I live in Graz." }];
   return card("Get started", h(
     ".padded.stack",

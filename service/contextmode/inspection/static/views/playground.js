@@ -21,8 +21,8 @@ export default async function playground(parameters) {
   const controls = {
     user: h("input", { value: parameters.user, placeholder: "Anonymous", list: "users", autocomplete: "off" }),
     session: h("input", { value: parameters.session, placeholder: "A new session", list: "sessions", autocomplete: "off" }),
-    policy: select([["", "The session's own"], ...named], parameters.policy),
-    mode: select([["", "The policy's own"], ...MODES.map((mode) => [mode, mode])], parameters.mode),
+    policy: select([["", "Session's"], ...named], parameters.policy),
+    mode: select([["", "Policy's"], ...MODES.map((mode) => [mode, mode])], parameters.mode),
     max_tokens: h("input", { type: "number", min: 1, value: parameters.max_tokens }),
   };
   const input = h("textarea", { rows: 2, placeholder: "What the user says next" }, lastInput);

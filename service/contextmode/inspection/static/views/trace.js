@@ -27,7 +27,7 @@ export default async function trace({ id }) {
       ".stats",
       stat("Built", age(trace.at), moment),
       stat("Mode", trace.mode, `a budget of ${number(trace.budget)}`),
-      stat("Saved against full history", number(trace.saved_tokens), trace.saved_tokens < 0 ? "memory added more than was cut" : "tokens"),
+      stat("Tokens saved", number(trace.saved_tokens), "against full history"),
       stat("Time to build", milliseconds(trace.seconds)),
     ),
     card(`${number(trace.tokens)} of ${number(trace.budget)} tokens`, budget(trace.slots, trace.tokens, trace.budget)),
