@@ -1,46 +1,14 @@
 """What the inspector shows: `engine.inspection`. A page's `next` is the next one's `after`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from contextmode.inspection.directory import (
-    SessionLines,
-    SessionSearch,
-    UserLines,
-    list_users,
-    search_sessions,
-)
-from contextmode.inspection.library import (
-    ChunkPage,
-    Chunks,
-    Collections,
-    DocumentSearch,
-    DocumentStatuses,
-    NumberedPage,
-    document_statuses,
-    list_chunks,
-    list_collections,
-)
-from contextmode.inspection.listing import NamePage
-from contextmode.inspection.overview import (
-    ACTIVE_MINUTES,
-    Overview,
-    Period,
-    count_active,
-    overview_of,
-)
-from contextmode.inspection.playground import Trial, TrialRequest, try_input
-from contextmode.inspection.timeline import Stretch, Timeline, timeline_of
-from contextmode.inspection.traces import (
-    TraceDetail,
-    Traces,
-    TraceSearch,
-    list_traces,
-    trace_detail,
-)
+from contextmode import inspection as parts
 from contextmode.memory.documents.records import DEFAULT_COLLECTION
 from contextmode.memory.store import Store
 from contextmode.memory.validation import checked_id
@@ -66,10 +34,10 @@ class Inspection:
         self._policies = policies
         self._settings = settings
 
-    def overview(self, *, hours: int = 24) -> Overview:
+    def overview(self, *, hours: int = 24) -> parts.overview.Overview:
         """What is stored, and the prompts and tokens of each of the last hours."""
         self._store.recorder.flush()
-        return self._read(overview_of, Period(hours=hours))
+        return self._read(parts.overview.overview_of, parts.overview.Period(hours=hours))
 
     def users(
         self,
@@ -78,10 +46,10 @@ class Inspection:
         whole: bool = False,
         after: str | None = None,
         limit: int = PAGE,
-    ) -> UserLines:
+    ) -> parts.directory.UserLines:
         """Those whose id holds `search`, or with `whole` is it, in the order of their ids."""
-        page = NamePage(search=search, whole=whole, after=after, limit=limit)
-        return self._read(list_users, page)
+        page = parts.listing.NamePage(search=search, whole=whole, after=after, limit=limit)
+        return self._read(parts.directory.list_users, page)
 
     def sessions(
         self,
@@ -91,34 +59,38 @@ class Inspection:
         user: str | None = None,
         after: str | None = None,
         limit: int = PAGE,
-    ) -> SessionLines:
+    ) -> parts.directory.SessionLines:
         """Found as `users` are, the most recently created first."""
-        page = SessionSearch(search=search, whole=whole, user=user, after=after, limit=limit)
-        return self._read(search_sessions, page)
+        page = parts.directory.SessionSearch(
+            search=search, whole=whole, user=user, after=after, limit=limit
+        )
+        return self._read(parts.directory.search_sessions, page)
 
     def timeline(
         self, session: str, *, event: str | None = None, after: int | None = None, limit: int = PAGE
-    ) -> Timeline:
+    ) -> parts.timeline.Timeline:
         """A session's newest events, or those around `event`, with their summaries."""
-        asked = Stretch(session=session, event=event, after=after, limit=limit)
-        return self._read(timeline_of, asked)
+        asked = parts.timeline.Stretch(session=session, event=event, after=after, limit=limit)
+        return self._read(parts.timeline.timeline_of, asked)
 
     def traces(
         self, *, session: str | None = None, after: str | None = None, limit: int = PAGE
-    ) -> Traces:
+    ) -> parts.traces.Traces:
         """The figures of recent prompts, the newest first."""
         self._store.recorder.flush()
-        page = TraceSearch(session=session, after=after, limit=limit)
-        return self._read(list_traces, page)
+        page = parts.traces.TraceSearch(session=session, after=after, limit=limit)
+        return self._read(parts.traces.list_traces, page)
 
-    def trace(self, id: str) -> TraceDetail:
+    def trace(self, id: str) -> parts.traces.TraceDetail:
         """What one prompt held and left out."""
         self._store.recorder.flush()
-        return self._read(trace_detail, checked_id("id", id))
+        return self._read(parts.traces.trace_detail, checked_id("id", id))
 
-    def collections(self, *, after: int = 0, limit: int = PAGE) -> Collections:
+    def collections(self, *, after: int = 0, limit: int = PAGE) -> parts.library.Collections:
         """The shared ones, and then users' private ones."""
-        return self._read(list_collections, NumberedPage(after=after, limit=limit))
+        return self._read(
+            parts.library.list_collections, parts.library.NumberedPage(after=after, limit=limit)
+        )
 
     def documents(
         self,
@@ -128,12 +100,12 @@ class Inspection:
         search: str | None = None,
         after: str | None = None,
         limit: int = PAGE,
-    ) -> DocumentStatuses:
+    ) -> parts.library.DocumentStatuses:
         """Those whose id or title holds `search`, and how far each is indexed."""
-        page = DocumentSearch(
+        page = parts.library.DocumentSearch(
             collection=collection, user=user, search=search, after=after, limit=limit
         )
-        return self._read(document_statuses, page)
+        return self._read(parts.library.document_statuses, page)
 
     def chunks(
         self,
@@ -143,10 +115,12 @@ class Inspection:
         user: str | None = None,
         after: int = 0,
         limit: int = PAGE,
-    ) -> Chunks:
+    ) -> parts.library.Chunks:
         """A document's passages, in order."""
-        page = ChunkPage(id=id, collection=collection, user=user, after=after, limit=limit)
-        return self._read(list_chunks, page)
+        page = parts.library.ChunkPage(
+            id=id, collection=collection, user=user, after=after, limit=limit
+        )
+        return self._read(parts.library.list_chunks, page)
 
     def policies(self) -> list[NamedPolicy]:
         """The configured ones."""
@@ -154,18 +128,20 @@ class Inspection:
         named = ((name, self._policies.resolve(name)) for name in names)
         return [NamedPolicy(name, policy.mode, policy.budget) for name, policy in named]
 
-    def playground(self, /, input: Any = None, **options: Any) -> Trial:
+    def playground(self, /, input: Any = None, **options: Any) -> parts.playground.Trial:
         """The prompt for a `user`, `session`, `policy` and `mode`. It stores nothing."""
-        asked = TrialRequest.of(input=input, **options)
-        return try_input(self._store, self._policies, self._settings.tenant, asked)
+        asked = parts.playground.TrialRequest.of(input=input, **options)
+        return parts.playground.try_input(self._store, self._policies, self._settings.tenant, asked)
 
     def metrics(self) -> str:
         """The tenant's measures in Prometheus's text format."""
         tenant = self._settings.tenant
         with self._store.database.reading() as connection:
-            active = count_active(connection, tenant)
+            active = parts.overview.count_active(connection, tenant)
         waiting, failed, parked = self._store.workers.counts(tenant)
-        opened = f"Open sessions that were active in the last {ACTIVE_MINUTES} minutes"
+        opened = (
+            f"Open sessions that were active in the last {parts.overview.ACTIVE_MINUTES} minutes"
+        )
         gauges = {
             "active_sessions": (opened, active),
             "job_backlog": ("Background jobs that wait their turn", waiting),
