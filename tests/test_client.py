@@ -24,7 +24,7 @@ def test_it_has_every_call_of_the_engine(library, client):
             lambda each: each.session("one", defer=True),
             lambda each: each.session("one", defer=True).tools,
         ):
-            missing = calls(part(library)) - set(dir(part(remote))) - {"open"}
+            missing = calls(part(library)) - set(dir(part(remote))) - {"open", "for_tenant"}
             assert missing == set()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from litestar import Router, get, post
+from litestar import Response, Router, get, post
 from litestar.params import Parameter
 from pydantic import field_validator
 
@@ -135,10 +135,13 @@ def list_events(
 
 
 @post("/context", status_code=200, sync_to_thread=True, opt={READS: True})
-def build_context(request: AnyRequest, engine: Engine, id: str, data: ContextBody) -> Context:
+def build_context(
+    request: AnyRequest, engine: Engine, id: str, data: ContextBody
+) -> Response[Context]:
     """Build the prompt for an input. No event is stored, and with a read-only key, nothing."""
     session = data.open(engine, id)
-    return (session.preview if access_of(request).read_only else session.context)(**data.asked)
+    context = (session.preview if access_of(request).read_only else session.context)(**data.asked)
+    return Response(context, headers={"x-trace-id": context.trace_id} if context.trace_id else {})
 
 
 @post("/preview", status_code=200, sync_to_thread=True, opt={READS: True})

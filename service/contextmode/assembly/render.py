@@ -47,7 +47,8 @@ def render(taken: list[Candidate], counter: TokenCounter) -> Rendered:
     groups: defaultdict[tuple[str, Fence | None], list[Candidate]] = defaultdict(list)
     for each in taken:
         groups[each.slot, getattr(each.body, "fence", None)].append(each)
-    chosen, unfenced = [], []
+    chosen: list[Candidate] = []
+    unfenced: list[Candidate] = []
     for (_, fence), group in sorted(groups.items(), key=lambda pair: _SLOTS.index(pair[0][0])):
         group.sort(key=attrgetter("order"))
         chosen += group
