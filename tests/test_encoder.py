@@ -77,6 +77,12 @@ def test_the_export_agrees_with_the_original(library, encoder):
         assert ours[0] @ original > 0.98
 
 
+def test_a_long_text_is_read_whole_in_even_pieces(encoder):
+    text = " ".join(SMALL_TALK) + "水壶漏水了，请换一个。😀" * 30
+    pieces = encoder.wait().split(text)
+    assert ("".join(pieces), len(pieces)) == (text, 4)
+
+
 def test_sentence_transformers_serves_on_a_named_device(tmp_path):
     with Engine.open(tmp_path, device="cpu:0") as engine:
         say(engine.session("first", user="ana"), *SMALL_TALK)

@@ -14,7 +14,7 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from contextmode.retrieval.encoder.onnx_model import GRAPH, WEIGHTS, OnnxModel, write_optimised
-from contextmode.retrieval.encoder.spec import TOKENIZER
+from contextmode.retrieval.encoder.tokenizer import save_tokenizer
 from contextmode.retrieval.encoder.torch_model import TorchModel
 
 PROBES = ("My order arrived broken, and I would like a refund.", "我下周二搬到杭州。", "ok")
@@ -39,7 +39,7 @@ def export(model: str, folder: Path) -> None:
     _say(f"loading {model}; the first use downloads it")
     original = TorchModel(model, device="cpu")
     spec = original.spec
-    original.tokenizer.save(str(folder / TOKENIZER))
+    save_tokenizer(original.tokenizer, folder)
     try:
         _write_graph(original, folder)
         _check(OnnxModel(folder, spec), original)
@@ -55,7 +55,7 @@ def export(model: str, folder: Path) -> None:
 def _write_graph(original: TorchModel, folder: Path) -> None:
     _say("exporting to ONNX (step 1 of 2)")
     # One text a run needs no padding, and the graph is a tenth faster without a mask.
-    example = torch.tensor([original.tokenizer.encode(PROBES[0]).ids])
+    example = torch.tensor([original.tokenizer.ids(PROBES[0])])
     float_graph, int8_graph = folder / "float.onnx", folder / "plain.onnx"
     try:
         torch.onnx.export(

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from contextmode.retrieval.encoder.pieces import split_evenly
-from contextmode.retrieval.encoder.spec import TOKENIZER, ModelSpec, Vectors, normalised
+from contextmode.retrieval.encoder.spec import ModelSpec, Vectors, normalised
+from contextmode.retrieval.encoder.tokenizer import load_tokenizer
 
 # Must precede the import: switching telemetry off afterwards can come after the first event.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -42,7 +42,7 @@ class OnnxModel:
         options.intra_op_num_threads = 1
         options.graph_optimization_level = _LEVELS.ORT_DISABLE_ALL  # done at export
         self._session = onnxruntime.InferenceSession(str(folder / GRAPH), options, providers=_CPU)
-        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        self._tokenizer = load_tokenizer(folder)
         self.spec = spec
 
     def embed(self, texts: Sequence[str]) -> Vectors:
@@ -52,7 +52,7 @@ class OnnxModel:
         return split_evenly(text, self._tokenizer, self.spec)
 
     def _run(self, text: str) -> Vectors:
-        ids = self._tokenizer.encode(text).ids
+        ids = self._tokenizer.ids(text)
         if len(ids) > self.spec.max_tokens:
             ids = [*ids[: self.spec.max_tokens - 1], ids[-1]]  # keep the closing special token
         feed = {"input_ids": np.array([ids], dtype=np.int64)}

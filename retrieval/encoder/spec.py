@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 Vectors = NDArray[np.float32]
 
 SPEC = "spec.json"
-TOKENIZER = "tokenizer.json"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from contextmode.retrieval.encoder.pieces import split_evenly
 from contextmode.retrieval.encoder.spec import ModelSpec, Vectors, normalised
+from contextmode.retrieval.encoder.tokenizer import GeneralTokenizer
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read once, on import
 
@@ -56,13 +57,13 @@ class TorchModel:
         )
 
     @cached_property
-    def tokenizer(self) -> Tokenizer:
+    def tokenizer(self) -> GeneralTokenizer:
         """A copy of the model's tokenizer that neither cuts nor pads."""
         own = getattr(self.model.tokenizer, "backend_tokenizer", self.model.tokenizer)
         tokenizer: Tokenizer = Tokenizer.from_str(own.to_str())
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        return tokenizer
+        return GeneralTokenizer(tokenizer)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         with self._lock:
