@@ -98,11 +98,12 @@ class Store:
             parts.callback(self.clashes.close)
             has_model = self.model is not None
             extractor = Extractor(self.database, self.judge, has_model)
-            self.digester = Digester(
-                self.database, self.encoder, extractor, rules_of, has_model, self._evict
-            )
             self.recorder = Recorder(self.database, options.kept_traces)
             parts.callback(self.recorder.close)
+            self.digester = Digester(
+                self.database, self.encoder, extractor, rules_of, has_model, self._evict,
+                self.recorder.count_summary,
+            )  # fmt: skip
             self.erasure = Erasure(self.database, self.vectors, self.recorder.flush, self._uncache)
             self._expires = options.retention_days is not None
             self._request_expiry()

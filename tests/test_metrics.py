@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client.parser import text_string_to_metric_families
-from support import chatter, say, serving, variables
+from support import chatter, count, say, serving, variables
 
 from contextmode import Engine, Policy
 
@@ -34,11 +34,29 @@ def test_prompts_are_measured_for_their_own_engine_and_tenant(tmp_path, library)
     assert found["context_tokens_count",] == found["context_seconds_count",] == 2
     assert found["context_tokens_sum",] == roomy.tokens + tight.tokens
     assert found["context_tokens_bucket", "125.0"] == 1
-    (summary,) = (item for item in roomy.items + tight.items if item.slot == "summary")
-    assert (found["compressions_total",], found["summary_tokens_sum",]) == (1, summary.tokens)
     over = [i for i in tight.omitted if i.slot == "recent" and i.reason.startswith("over budget")]
     assert found["omissions_total", "over_budget", "recent"] == len(over) > 0
     assert (found["active_sessions",], found["job_backlog",], found["job_failures",]) == (1, 0, 0)
+
+
+def test_summaries_are_counted_when_they_are_made_and_not_when_they_are_used(tmp_path):
+    def measured(engine):
+        found = samples(engine.inspection.metrics())
+        assert found["compressions_total",] == found["summary_tokens_count",]
+        return found["compressions_total",], found["summary_tokens_sum",]
+
+    with Engine.open(tmp_path) as engine:
+        chat = engine.session("chat", policy=Policy(mode="summary"))
+        say(chat, "My locker is number 5821.", "Noted.", *chatter(20))
+        engine.settle()
+        first = count(chat.summary)
+        assert measured(engine) == (1, first)
+        for _ in range(3):
+            assert "summary" in {item.slot for item in chat.context("Hello").items}
+        assert measured(engine) == (1, first)
+        chat.end()
+        assert measured(engine) == (2, first + count(chat.summary))
+        assert measured(engine.for_tenant("other")) == (0, 0)
 
 
 def test_a_failing_job_is_counted(with_model):
@@ -70,3 +88,12 @@ def test_any_worker_answers_for_all(tmp_path, on_servers):
         assert seen == {(200, tokens)}
         traffic = http.get("/v1/inspect/overview").json()["traffic"]
         assert sum(hour["prompts"] for hour in traffic) == 200
+
+        said = [{"role": "user", "content": f"My locker is number 58{n}."} for n in range(20)]
+        http.post("/v1/sessions/0/events", json={"events": said})
+        http.post("/v1/sessions/0/end").raise_for_status()
+        for _ in range(50):
+            if made := samples(http.get("/metrics", headers=anew).text)["compressions_total",]:
+                break
+            time.sleep(0.2)
+        assert made == 1

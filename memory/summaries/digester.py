@@ -38,6 +38,7 @@ class Digester:
         rules_of: RulesOf,
         has_model: bool,
         evict: Callable[[SessionState, float], None],
+        count_summary: Callable[[str, int], None],
     ) -> None:
         self._database = database
         self._encoder = encoder
@@ -45,6 +46,7 @@ class Digester:
         self._rules_of = rules_of
         self._has_model = has_model
         self._evict = evict
+        self._count_summary = count_summary
 
     def step(self, session_id: int) -> float | None:
         """The job. It comes back when the session would be idle."""
@@ -159,6 +161,8 @@ class Digester:
             )
             if self._has_model and needed:
                 jobs.request(connection, now.scope.tenant, REWRITE_JOB, now.id)
+        if rolling and reach > state.summarised:
+            self._count_summary(state.scope.tenant, rules.counter.count(rolling))
         return True
 
 

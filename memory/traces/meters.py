@@ -1,4 +1,4 @@
-"""Prometheus measures of prompts. Importing this is slow, so it waits for the first use."""
+"""Prometheus measures of prompts and summaries. Importing this is slow, so it waits for use."""
 
 import os
 from collections import Counter as Tally
@@ -26,10 +26,10 @@ class Meters:
         self._tokens = self._histogram("context_tokens", "Tokens in a prompt", _TOKENS)
         self._seconds = self._histogram("context_seconds", "Time to build a prompt", _SECONDS)
         self._summary_tokens = self._histogram(
-            "summary_tokens", "Tokens of the summary in a prompt that has one", _SUMMARY_TOKENS
+            "summary_tokens", "Tokens of a rolling summary, each time it is made", _SUMMARY_TOKENS
         )
         self._compressions = self._counter(
-            "compressions", "Prompts in which a summary stood for older turns"
+            "compressions", "Times that turns were folded into a rolling summary"
         )
         self._omissions = self._counter("omissions", "Items left out of prompts", "slot", "reason")
         self._degraded = self._counter("degraded", "Prompts built without a part", "part")
@@ -43,13 +43,14 @@ class Meters:
                 tokens.observe(built.tokens)
                 seconds.observe(built.seconds)
                 omissions.update(built.omissions)
-                if summary := built.slots.get("summary"):
-                    self._compressions.labels(tenant).inc()
-                    self._summary_tokens.labels(tenant).observe(summary)
                 for part in built.degraded:
                     self._degraded.labels(tenant, part).inc()
             for labels, count in omissions.items():
                 self._omissions.labels(tenant, *labels).inc(count)
+
+    def count_summary(self, tenant: str, tokens: int) -> None:
+        self._compressions.labels(tenant).inc()
+        self._summary_tokens.labels(tenant).observe(tokens)
 
     def count_lost(self, tenant: str, count: int) -> None:
         self._lost.labels(tenant).inc(count)

@@ -1,4 +1,4 @@
-"""Write traces off the request path."""
+"""Write traces and update the meters, off the request path."""
 
 import logging
 import threading
@@ -28,6 +28,7 @@ class Recorder:
         self._database = database
         self._keep = keep
         self._waiting: deque[Built] = deque()
+        self._summaries: deque[tuple[str, int]] = deque()
         self._lost: Counter[str] = Counter()
         self._histories = Histories()
         self._writing = threading.Lock()
@@ -44,9 +45,14 @@ class Recorder:
         if waiting == _BATCH:
             self._urged.set()
 
+    def count_summary(self, tenant: str, tokens: int) -> None:
+        self._summaries.append((tenant, tokens))
+
     def flush(self) -> None:
         """Write what is waiting, now."""
         with self._writing:
+            while self._summaries and not self._closed:
+                self._meters.count_summary(*self._summaries.popleft())
             if batch := [self._waiting.popleft() for _ in range(len(self._waiting))]:
                 if not self._closed:  # or nobody is left to read them
                     self._meters.observe(batch)
