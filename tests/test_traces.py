@@ -41,6 +41,23 @@ def test_a_trace_tells_what_the_prompt_held_and_left_out(engine, open_session):
     assert found.omitted[0].reason.startswith("over budget")
 
 
+def test_a_trace_lists_omissions_of_every_slot(engine, open_session):
+    open_session().extend(
+        {"role": "user", "content": f"Kettle model {n} costs {7 * n}. {SMALL_TALK[n % 8]}"}
+        for n in range(60)
+    )
+    chat = open_session(policy=Policy(mode="full"))
+    say(chat, *chatter(60))
+    engine.settle()
+    say(chat, "Which kettle model costs what?", "I do not know.")
+    context = chat.context("Which kettle model costs what?", max_tokens=1500)
+    found = engine.inspection.trace(context.trace_id)
+    slots = [item.slot for item in found.omitted if item.kind != "others"]
+    assert (slots.count("recent"), slots.count("long_term")) == (15, 15)
+    scores = {(item.session, item.id): item.score for item in context.items}
+    assert all(abs(item.score - scores[item.session, item.id]) <= 0.005 for item in found.items)
+
+
 @pytest.mark.parametrize("input_is_stored", [False, True])
 def test_the_saving_is_against_an_independent_count_of_the_history(
     engine, open_session, input_is_stored
@@ -165,6 +182,19 @@ def test_what_another_worker_erases_is_not_traced_afterwards(tmp_path, on_server
         other.forget(session="earlier")
         other.forget(session="edited", event=event.id)
         other.forget(user="cy")
+        assert [trace.session for trace in one.inspection.traces().traces] == ["kept"]
+
+
+def test_nor_is_what_it_erases_from_a_group_of_several_users(tmp_path, on_servers):
+    with Engine.open(tmp_path, **on_servers) as one, Engine.open(tmp_path, **on_servers) as other:
+        one.session("scout", user="ana", group="runs").tools.record("hotels", {}, "80", task="stay")
+        one.session("planner", user="ana", group="keys")
+        one.group("keys").set("city", "Lima", by="ana")
+        one.group("kept").set("city", "Quito", by="ben")
+        for group in ("runs", "keys", "kept"):
+            context = one.session(group, user="ben", group=group).context("Hello", task="stay")
+            assert len(context.items) == 2
+        other.forget(user="ana")
         assert [trace.session for trace in one.inspection.traces().traces] == ["kept"]
 
 

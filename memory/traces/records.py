@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, delete, insert, select, text
 
-from contextmode.memory.storage.tables import scopes, sessions
+from contextmode.memory.storage.tables import group_entries, scopes, sessions
 from contextmode.memory.traces.built import Built, time_of
 from contextmode.memory.traces.histories import Moment
 from contextmode.memory.traces.tables import traces, traffic
@@ -74,14 +74,24 @@ def _unerased(connection: Connection, batch: Sequence[Built]) -> list[Built]:
         for built in batch
         if (found := now.get(built.state.id))
         and found[0] == built.state.revision
-        and (found[1] == built.state.scope.epoch or _named_sessions_exist(connection, built))
+        # A group shows what other users did, and erasing them leaves this user's epoch as it was.
+        and (
+            (found[1] == built.state.scope.epoch and not built.state.group)
+            or _all_named_exist(connection, built)
+        )
     ]
 
 
-def _named_sessions_exist(connection: Connection, built: Built) -> bool:
-    names = {item[0] for listed in json.loads(built.items) for item in listed if item[0]}
-    own = select(sessions.c.name).where(sessions.c.tenant == built.state.scope.tenant)
-    return names == set(connection.scalars(own.where(sessions.c.name.in_(names))))
+def _all_named_exist(connection: Connection, built: Built) -> bool:
+    tenant, (items, omitted) = built.state.scope.tenant, json.loads(built.items)
+    names = {session for session, *_ in items + omitted if session}
+    keys = {key for _, key, kind, *_ in items + omitted if kind == "group"}
+    own = select(sessions.c.name).filter_by(tenant=tenant).where(sessions.c.name.in_(names))
+    shared = select(group_entries.c.key).filter_by(tenant=tenant, group=built.state.group)
+    return all(
+        not named or named == set(connection.scalars(found))
+        for named, found in ((names, own), (keys, shared.where(group_entries.c.key.in_(keys))))
+    )
 
 
 def _row(built: Built, histories: Mapping[Moment, int]) -> dict[str, object]:

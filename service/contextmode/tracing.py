@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, islice, zip_longest
 from typing import get_args
 
 from pydantic_core import to_json
@@ -83,12 +84,24 @@ def _causes(omitted: list[Item]) -> Counter[tuple[str, str]]:
 
 
 def _as_json(context: Context, single: list[Item]) -> str:
-    left_out = _listed(single[:_LISTED_OMISSIONS]) + [
+    left_out = _listed(_from_each_slot(single)) + [
         (None, item.id, _OTHERS, item.slot, 0, 0, f"{item.text}: {item.reason}")
         for item in context.omitted
         if item.kind == _OTHERS
     ]
     return to_json((_listed(context.items[:_LISTED_ITEMS]), left_out)).decode()
+
+
+def _from_each_slot(omitted: list[Item]) -> list[Item]:
+    """The slots take turns, or a long history's dropped turns would hide all that recall lost."""
+    if len(omitted) <= _LISTED_OMISSIONS:
+        return omitted
+    places = defaultdict(list)
+    for place, item in enumerate(omitted):
+        places[item.slot].append(place)
+    rounds = zip_longest(*places.values())
+    in_turn = (place for place in chain.from_iterable(rounds) if place is not None)
+    return [omitted[place] for place in sorted(islice(in_turn, _LISTED_OMISSIONS))]
 
 
 def _listed(items: Sequence[Item]) -> list[Listed]:
@@ -99,7 +112,7 @@ def _listed(items: Sequence[Item]) -> list[Listed]:
             each.kind,
             each.slot,
             each.tokens,
-            int(100 * each.score),
+            round(100 * each.score),
             each.reason,
         )
         for each in items
