@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import chromadb
 import pytest
-from support import chatter, say, words
+from support import chatter, say, serving, words
 from typer.testing import CliRunner
 
 from contextmode import Engine, InvalidInputError, Policy
@@ -372,17 +372,20 @@ def test_a_store_that_cannot_be_opened(tmp_path, monkeypatch):
     assert (found["cause"], "hunter2" in str(found)) == ("database_down", False)
 
 
-def test_the_command_goes_through_the_server_that_owns_the_folder(client, tmp_path_factory, user):
-    (folder,) = (
-        file.parent
-        for file in tmp_path_factory.getbasetemp().glob("store*/address")
-        if file.read_text() == str(client.base_url)
-    )
-    events = [{"role": "user", "content": f"{user} 好\x1b[2J"}]
-    client.post(f"/v1/sessions/{user}/events", json={"user": user, "events": events})
-    status, output = doctor("--data", folder, "-s", user, "--expect", f"{user}-never")
-    assert (status, "never stored" in output, "\x1b" in output) == (1, True, False)
-    assert client.get("/v1/doctor").json()["healthy"] is True
+def test_the_command_goes_through_the_server_that_owns_the_folder(tmp_path, user):
+    with serving(tmp_path) as (_, http):
+        events = [{"role": "user", "content": f"{user} 好\x1b[2J"}]
+        http.post(f"/v1/sessions/{user}/events", json={"user": user, "events": events})
+        http.post("/v1/settle").raise_for_status()
+        status, output = doctor("--data", tmp_path, "-s", user, "--expect", f"{user}-never")
+        assert (status, "never stored" in output, "\x1b" in output) == (1, True, False)
+        assert http.get("/v1/doctor").json()["healthy"] is True
+
+
+def test_with_nobody_named_the_fix_is_to_name_the_owner(own):
+    own.session("chat", user="ana").add("user", LOCKER)
+    found = why(own, "K-5821")
+    assert "'ana'" in found.message and "--user" in found.fix
 
 
 @pytest.mark.parametrize("asked", [{"expect": " "}, {"expect": "x" * 1001}, {"max_tokens": 0}])

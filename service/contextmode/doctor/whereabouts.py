@@ -97,6 +97,13 @@ def _in_scope(case: Case, entry: AnyRow) -> Finding:
             f"It is in {where}, which has no user, so no other session recalls it.",
             "Pass `user` when opening a session, or call identify(user) on that one now.",
         )
+    if not (user or case.state.id):
+        return EXPECT.problem(
+            "other_user",
+            f"It is stored for user {owner!r}, in {where}, and no stored session or user was "
+            "named here.",
+            "Run this again with the --session or --user that should have recalled it.",
+        )
     ours = f"this prompt is for {user!r}" if user and owner != user else "this session has no user"
     return EXPECT.problem(
         "other_user",
