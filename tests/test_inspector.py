@@ -167,6 +167,7 @@ def test_the_playground_follows_its_controls_and_stores_nothing(visit, page, mem
     say(chat, *chatter(10))
     memory.settle()
     visit("playground", session="now")
+    expect(page.get_by_placeholder("ana", exact=True)).to_be_visible()  # and not "Anonymous"
     page.get_by_label("Input", exact=True).fill("我养了什么狗？")
     prompt = page.locator(".prompt pre")
     expect(prompt.last).to_have_text("我养了什么狗？")
@@ -252,6 +253,30 @@ def test_resolving_a_conflict_teaches_credibility(visit, page, memory):
     expect(main).to_contain_text("Nothing to resolve")
     expect(page.locator("tr", has_text="crm")).to_contain_text("right in 0 of 1")
     assert memory.profile("ana").values == {"membership": ["diamond"]}
+
+
+def test_a_conflict_is_resolved_for_a_denial_or_a_typed_number(visit, page, memory):
+    memory.facts.add("newsletter", "weekly", user="ana", source="crm")
+    memory.facts.add("newsletter", "weekly", user="ana", negated=True)
+    memory.facts.add("seats", 4, user="ana", source="crm")
+    memory.facts.add("seats", 5, user="ana")
+    main = visit("conflicts")
+    press(page, "Resolve newsletter as not weekly")
+    expect(main).not_to_contain_text("newsletter")
+    press(page, "Another value…")
+    page.get_by_label("Value").fill("6")
+    confirm(page, "Resolve")
+    expect(main).to_contain_text("Nothing to resolve")
+    profile = memory.profile("ana")
+    assert (profile.values, [fact.value for fact in profile.denied]) == ({"seats": [6]}, ["weekly"])
+
+
+def test_a_resolution_that_a_rule_overrides_is_not_called_done(visit, page, memory):
+    memory.facts.add("membership", "silver", user="ana", source="rule")
+    memory.facts.add("membership", "diamond", user="ana")
+    visit("conflicts")
+    press(page, "Resolve membership as diamond")
+    expect(page.get_by_role("status")).to_contain_text("the value from rule still holds")
 
 
 def test_documents_are_uploaded_searched_and_removed(visit, page, memory):

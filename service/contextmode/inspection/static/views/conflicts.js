@@ -3,6 +3,7 @@ import { ask } from "../dialogs.js";
 import { h } from "../dom.js";
 import { number, percent, valueText, words } from "../format.js";
 import { PAGE, action, badge, card, empty, field, header, meter, pages, table, toast } from "../parts.js";
+import { settle, typed } from "../resolving.js";
 import { link, refresh, userLink } from "../route.js";
 
 const MOST_AT_ONCE = 1000;
@@ -37,20 +38,29 @@ async function page(user, start = 0) {
 }
 
 function conflictRow({ key, user, subject, winner, others, reason }) {
-  async function resolve(value) {
-    await post("v1/facts/resolve", { key, value, user, subject });
+  const about = { key, user, subject };
+  const done = () => {
     toast(`Resolved ${words(key)}`);
     refresh();
+  };
+  const resolve = (value) => settle(about, value).then(done);
+  // A resolution needs a value, so a denial is upheld by retracting what it denies.
+  async function uphold({ value, negated }) {
+    if (!negated) return resolve(value);
+    for (const denied of [winner, ...others].filter((each) => !each.negated)) {
+      await post("v1/facts/retract", { ...about, value: denied.value, source: denied.source });
+    }
+    done();
   }
   function another() {
     const box = h("input", { required: true });
-    ask(`Resolve ${words(key)}`, field("Value", box), "Resolve", () => resolve(box.value));
+    ask(`Resolve ${words(key)}`, field("Value", box), "Resolve", () => resolve(typed(box.value, winner.value)));
   }
   const side = (each) => h(
     each === winner ? ".side.followed" : ".side",
     h(".meta", h("b", each.source ?? "resolution"), each.rank !== each.source && badge(each.rank), each === winner && badge("followed now", "accent")),
     h(".value", valueText(each.value)),
-    !each.negated && action("This is right", () => resolve(each.value), { label: `Resolve ${key} as ${valueText(each.value)}` }),
+    action("This is right", () => uphold(each), { label: `Resolve ${key} as ${valueText(each.value)}` }),
   );
   return h(
     "li.conflict",

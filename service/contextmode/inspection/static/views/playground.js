@@ -7,6 +7,7 @@ import { action, badge, card, empty, field, header, outlet, select, tabs, toast 
 import { remember } from "../route.js";
 
 const MODES = ["adaptive", "full", "summary", "stateless"];
+const ANONYMOUS = "Anonymous";
 const SUGGESTIONS = 20;
 // The slider is logarithmic: it holds the power of two.
 const SLIDER = { type: "range", min: 6, max: 17, step: 0.125, "aria-label": "Budget slider" };
@@ -19,7 +20,7 @@ export default async function playground(parameters) {
   const { policies } = await inspect("policies");
   const named = policies.map(({ name, mode, budget }) => [name, `${name} (${mode}, ${number(budget)})`]);
   const controls = {
-    user: h("input", { value: parameters.user, placeholder: "Anonymous", list: "users", autocomplete: "off" }),
+    user: h("input", { value: parameters.user, placeholder: ANONYMOUS, list: "users", autocomplete: "off" }),
     session: h("input", { value: parameters.session, placeholder: "A new session", list: "sessions", autocomplete: "off" }),
     policy: select([["", "Session's"], ...named], parameters.policy),
     mode: select([["", "Policy's"], ...MODES.map((mode) => [mode, mode])], parameters.mode),
@@ -33,10 +34,12 @@ export default async function playground(parameters) {
 
   async function build() {
     const asked = chosen();
+    controls.user.placeholder = ANONYMOUS;
     if (!input.value && !asked.session) return invitation();
     const max_tokens = asked.max_tokens && Number(asked.max_tokens);
     const trial = await post("v1/inspect/playground", { ...asked, max_tokens, input: input.value });
     if (!asked.max_tokens && !controls.max_tokens.value) showBudget(trial.context.budget);
+    if (controls.session.value === asked.session) controls.user.placeholder = trial.user ?? ANONYMOUS;
     return outcome(trial, asked);
   }
 

@@ -12,7 +12,7 @@ export default async function trace({ id }) {
   const moment = link("session", { id: trace.session, before: trace.position + 1 }, `after event ${number(trace.position)}`);
   const listed = (some, all) => {
     const shown = some.filter(({ kind }) => kind !== "others").length;
-    return badge(shown < all ? `the first ${number(shown)} of ${number(all)}` : number(all));
+    return badge(shown < all ? `${number(shown)} of ${number(all)}` : number(all));
   };
   return h(
     ".stack",
@@ -36,6 +36,6 @@ export default async function trace({ id }) {
       card(["In the prompt", listed(items, trace.shown)], items.length > 0 ? await itemList(items) : empty("Nothing was relevant")),
       card(["Left out", listed(omitted, trace.left_out)], omitted.length > 0 ? await itemList(omitted) : empty("Nothing was left out")),
     ),
-    h("p.muted", "A trace holds ids, and no text. What you read here is looked up now; the input, instructions and rolling summary of the time are not kept."),
+    h("p.muted", "A trace holds ids, and no text. What you read here is looked up now; the input, instructions and rolling summary of the time are not kept, and a passage shows its id."),
   );
 }

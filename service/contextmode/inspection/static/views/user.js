@@ -3,6 +3,7 @@ import { ask, modal } from "../dialogs.js";
 import { h } from "../dom.js";
 import { age, count, valueText, words } from "../format.js";
 import { action, badge, card, empty, field, header, meter, outlet, pagesOf, prose, table, toast } from "../parts.js";
+import { settle, typed } from "../resolving.js";
 import { address, go, link, refresh, sessionLink } from "../route.js";
 import { sessionList } from "./sessions.js";
 
@@ -88,14 +89,6 @@ function correct(user, { key, value, pinned }, isOneOfMany) {
   });
 }
 
-async function settle(about, value) {
-  await post("v1/facts/resolve", { ...about, value });
-  const { facts: [winner] } = await get("v1/facts", about);
-  if (winner?.kind === "claim" && winner.value !== value) {
-    throw new Error(`Recorded, but the value from ${winner.source} still holds, since a rule beats everything. Retract it first.`);
-  }
-}
-
 /** Added first, so that a refusal loses nothing; and again if it was the same value respelt. */
 async function replace(about, old, claim) {
   const add = () => post("v1/facts", { ...about, ...claim, source: "staff" });
@@ -103,12 +96,6 @@ async function replace(about, old, claim) {
   await post("v1/facts/retract", { ...about, value: old });
   const { values } = await get("v1/facts/profile", { user: about.user });
   if (!values[about.key]?.includes(claim.value)) await add();
-}
-
-/** A number or a boolean stays one, if what was typed is one too. */
-function typed(text, old) {
-  if (typeof old === "number" && text.trim() && Number.isFinite(Number(text))) return Number(text);
-  return typeof old === "boolean" && ["true", "false"].includes(text) ? text === "true" : text;
 }
 
 function retract(user, fact) {
