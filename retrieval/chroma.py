@@ -4,7 +4,7 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,10 +49,12 @@ class ChromaIndex:
         self._client: Any = None
         self._collections: dict[Shelf, Collection] = {}
         self._lock = threading.Lock()
+        self._writing = threading.Lock()
+        self._blanked: set[Shelf] = set()
         self._door = Door()
 
     def put(self, shelf: Shelf, ids: Sequence[str], vectors: Vectors) -> None:
-        with self._using(shelf) as collection:
+        with self._using(shelf, writes=True) as collection:
             for batch in _batches(ids):
                 collection.upsert(list(ids[batch]), embeddings=vectors[batch])
 
@@ -72,14 +74,15 @@ class ChromaIndex:
             return dict(zip(result["ids"][0], vectors, strict=True))
 
     def delete(self, shelf: Shelf, ids: Sequence[str]) -> None:
-        with self._using(shelf) as collection:
+        with self._using(shelf, writes=True) as collection:
             for batch in _batches(ids):
                 collection.delete(list(ids[batch]))
 
     def drop(self, shelf: Shelf) -> None:
         from chromadb.errors import NotFoundError
 
-        with self._door, self._translating(), suppress(NotFoundError):
+        with self._door, self._translating(), self._writing, suppress(NotFoundError):
+            self._blanked.discard(shelf)
             self._collections.pop(shelf, None)
             self._connect().delete_collection(self._prefix + shelf.name)
 
@@ -103,11 +106,33 @@ class ChromaIndex:
     def close(self) -> None:
         self._door.close()
         self._disconnect()
+        with suppress(OSError):
+            self._blank_new_files()  # of graphs that Chroma dropped from memory and made again
 
     @contextmanager
-    def _using(self, shelf: Shelf) -> Iterator["Collection"]:
+    def _using(self, shelf: Shelf, writes: bool = False) -> Iterator["Collection"]:
         with self._door, self._translating():
-            yield self._collections.get(shelf) or self._open(shelf)
+            first_use = isinstance(self._place, Path) and shelf not in self._blanked
+            with self._writing if writes or first_use else nullcontext():
+                collection = self._collections.get(shelf) or self._open(shelf)
+                yield collection
+                if first_use:
+                    self._blank_new_files()
+                    if collection.count():  # or it has no files yet
+                        self._blanked.add(shelf)
+
+    def _blank_new_files(self) -> None:
+        """Chroma fills a graph's files with uninitialised memory, which can hold anything.
+
+        That includes erased vectors. Until its first sync, it reads none of it back.
+        """
+        for graph in self._place.glob("*/header.bin") if isinstance(self._place, Path) else ():
+            if not graph.with_name("index_metadata.pickle").exists():
+                for name in ("data_level0.bin", "length.bin"):
+                    with graph.with_name(name).open("r+b") as file:
+                        if (held := file.read()).count(0) < len(held):
+                            file.seek(0)
+                            file.write(bytes(len(held)))
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -144,6 +169,7 @@ class ChromaIndex:
     def _disconnect(self) -> None:
         client, self._client = self._client, None
         self._collections.clear()
+        self._blanked.clear()
         if client is not None:
             client.close()
 

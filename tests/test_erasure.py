@@ -38,6 +38,8 @@ def leave_every_trace(engine, user, mark):
     chat.end()
     engine.group(f"{user}-trip").set("hotel", f"Hotel {mark}", by="planner")
     engine.group("everyone").set(f"{user}-seat", mark, by=chat.id)
+    engine.group(f"{user[::-1]}-club").set(mark, "Hello", by=user)
+    engine.session(f"{user[::-1]}-host", group=f"{user[::-1]}-club").context("Hello")
     engine.facts.sync(user, {"membership": "gold", "locker": mark})
     engine.facts.add("membership", "diamond", user=user)
     engine.facts.resolve("membership", "gold", user=user)
@@ -54,13 +56,25 @@ def test_no_file_holds_anything_of_an_erased_user(tmp_path):
         assert all(vector in stored_bytes(tmp_path / "chroma") for vector in vectors[:3])
         erased = engine.forget(user="ana-kestrel")
         assert (erased.sessions, erased.events, erased.documents) == (2, 27, 1)
-        assert erased.group_entries == 2
+        assert erased.group_entries == 3
         assert erased.facts and erased.summaries
         engine.settle()
         left = stored_bytes(tmp_path)
         assert not [each for each in (b"heron", b"kestrel", *vectors) if each in left]
         context = engine.session("new", user="ben").context(ABOUT_THE_DOG)
         assert (BEAGLE in context.text, context.degraded) == (True, [])
+
+
+def test_chromas_files_hold_none_of_the_processs_memory(tmp_path):
+    for _ in range(2):  # a start makes them anew
+        with Engine.open(tmp_path) as engine:
+            say(engine.session("one", user="ana"), *SMALL_TALK)
+            engine.settle()
+            files = [
+                *tmp_path.glob("chroma/*/data_level0.bin"),
+                *tmp_path.glob("chroma/*/length.bin"),
+            ]
+            assert files and not any(any(file.read_bytes()) for file in files)
 
 
 def test_rows_that_moved_between_pages_leave_no_copies(tmp_path):

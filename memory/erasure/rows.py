@@ -194,6 +194,7 @@ class Eraser:
 
     def _group_entries(self, theirs: ColumnElement[bool], user: str | None) -> None:
         value, overwritten = belonging(self._tenant, theirs, user)
+        self._traces_of(self._in_groups(select(group_entries.c.group).where(value)))
         self._counts["group_entries"] += self._delete(group_entries, value)
         cleared = update(group_entries).where(overwritten).values(conflict=None)
         self._counts["group_entries"] += self.connection.execute(cleared).rowcount
