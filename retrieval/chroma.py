@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from chromadb.api.models.Collection import Collection
 
 _BATCH = 4000  # Chroma refuses more than 5,461 records in one call
+_NEW_LENGTHS_BYTES = 400  # four for each of the slots that a graph starts with
 _SERVER_TIMEOUT_SECONDS = 20
 # After a call that hung, others are refused for this long rather than left to hang too.
 _SLOW_FAILURE_SECONDS, _REST_SECONDS = 2, 10
@@ -126,10 +127,11 @@ class ChromaIndex:
 
         That includes erased vectors. Until its first sync, it reads none of it back.
         """
-        for graph in self._place.glob("*/header.bin") if isinstance(self._place, Path) else ():
-            if not graph.with_name("index_metadata.pickle").exists():
-                for name in ("data_level0.bin", "length.bin"):
-                    with graph.with_name(name).open("r+b") as file:
+        for lengths in self._place.glob("*/length.bin") if isinstance(self._place, Path) else ():
+            synced = lengths.with_name("index_metadata.pickle").exists()
+            if not synced and lengths.stat().st_size == _NEW_LENGTHS_BYTES:
+                for path in (lengths, lengths.with_name("data_level0.bin")):
+                    with path.open("r+b") as file:
                         if (held := file.read()).count(0) < len(held):
                             file.seek(0)
                             file.write(bytes(len(held)))
