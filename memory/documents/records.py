@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
@@ -21,6 +22,7 @@ from contextmode.memory.recall.entries import (
     remove_entries,
 )
 from contextmode.memory.storage.database import AnyRow
+from contextmode.memory.storage.lookup import Lookup
 from contextmode.memory.storage.tables import documents, entries, scopes, vectors
 from contextmode.memory.validation import Checked, Id, Metadata, Text, Time, clean_text
 from contextmode.retrieval.code.outline import Outline, describe_change
@@ -109,13 +111,18 @@ _INSERT = insert(documents).returning(documents)
 _BY_KEY = select(documents).where(
     documents.c.scope_id == bindparam("scope"), documents.c.key == bindparam("key")
 )
-_NAMED = select(scopes.c.kind, scopes.c.name, *SCOPE_COLUMNS).where(
-    scopes.c.tenant == bindparam("tenant"),
-    scopes.c.kind.in_(
-        [literal_column(f"'{kind}'") for kind in ("collection", "private", "subjects")]
-    ),
-    scopes.c.name.in_(bindparam("names", expanding=True)),
-)
+
+
+@lru_cache(maxsize=32)
+def _named(count: int) -> Lookup:
+    kinds = [literal_column(f"'{kind}'") for kind in ("collection", "private", "subjects")]
+    return Lookup(
+        select(scopes.c.kind, scopes.c.name, *SCOPE_COLUMNS).where(
+            scopes.c.tenant == bindparam("tenant"),
+            scopes.c.kind.in_(kinds),
+            scopes.c.name.in_([bindparam(f"name{number}") for number in range(count)]),
+        )
+    )
 
 
 def scope_name(collection: str, user: str | None) -> tuple[ScopeKind, str]:
@@ -135,9 +142,8 @@ def visible_scopes(
     """What a call may read besides its user's memory, found with one statement."""
     owners = dict.fromkeys([user, None])
     wanted = [scope_name(collection, owner) for collection in collections for owner in owners]
-    rows = connection.execute(
-        _NAMED, {"tenant": tenant, "names": ["", *(name for _, name in wanted)]}
-    )
+    names = {f"name{n}": name for n, (_, name) in enumerate([("subjects", ""), *wanted])}
+    rows = _named(len(names)).rows(connection, names | {"tenant": tenant})
     found = {(row[0], row[1]): Scope(*row[2:]) for row in rows}
     return Visible(
         [found[name] for name in dict.fromkeys(wanted) if name in found],

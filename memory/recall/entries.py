@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
 
 from contextmode.memory import jobs
+from contextmode.memory.storage.lookup import Lookup
 from contextmode.memory.storage.tables import claims, entries, scopes, stale_vectors, vectors
 from contextmode.retrieval.terms import date_terms, split_terms, term_ids
 
@@ -72,7 +73,7 @@ class Entry:
 SCOPE_COLUMNS = [scopes.c[name] for name in Scope._fields]
 _ENTRY_FIELDS = [entry.name for entry in fields(Entry) if entry.name != "shown"]
 
-_BY_ID = select(*SCOPE_COLUMNS).where(scopes.c.id == bindparam("id"))
+_BY_ID = Lookup(select(*SCOPE_COLUMNS).where(scopes.c.id == bindparam("id")))
 _BY_NAME = select(*SCOPE_COLUMNS).where(
     *(scopes.c[column] == bindparam(column) for column in ("tenant", "kind", "name"))
 )
@@ -94,8 +95,8 @@ _BETWEEN = (
 
 
 def scope_by_id(connection: Connection, scope_id: int) -> Scope | None:
-    row = connection.execute(_BY_ID, {"id": scope_id}).first()
-    return Scope(*row) if row else None
+    rows = _BY_ID.rows(connection, {"id": scope_id})
+    return Scope(*rows[0]) if rows else None
 
 
 def find_scope(connection: Connection, tenant: str, kind: ScopeKind, name: str) -> Scope | None:

@@ -1,6 +1,7 @@
 """Sessions in SQL: who owns them, and which policy they keep."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from sqlalchemy import Connection, bindparam, case, func, insert, select, update
 from contextmode.memory import jobs
 from contextmode.memory.errors import ConflictError, NotFoundError
 from contextmode.memory.recall.entries import SCOPE_COLUMNS, Scope, ensure_scope, merge_scope
-from contextmode.memory.storage.database import AnyRow
+from contextmode.memory.storage.lookup import Lookup
 from contextmode.memory.storage.tables import digests, events, scopes, sessions
 from contextmode.memory.validation import Checked, Id, PageSize, Time
 
@@ -75,14 +76,14 @@ class SessionInfo:
 _OWN_FIELDS = SessionState._fields[:-2]
 _STATE = select(*(sessions.c[name] for name in _OWN_FIELDS), digests.c.text, *SCOPE_COLUMNS)
 _STATE = _STATE.select_from(sessions.join(scopes).outerjoin(digests))
-_BY_NAME = _STATE.where(
-    sessions.c.tenant == bindparam("tenant"), sessions.c.name == bindparam("name")
+_BY_NAME = Lookup(
+    _STATE.where(sessions.c.tenant == bindparam("tenant"), sessions.c.name == bindparam("name"))
 )
-_BY_ID = _STATE.where(sessions.c.id == bindparam("id"))
+_BY_ID = Lookup(_STATE.where(sessions.c.id == bindparam("id")))
 
 
 def session_by_id(connection: Connection, session_id: int) -> SessionState | None:
-    return _state(connection.execute(_BY_ID, {"id": session_id}).first())
+    return _state(_BY_ID.rows(connection, {"id": session_id}))
 
 
 def still_valid(connection: Connection, state: SessionState) -> SessionState | None:
@@ -92,7 +93,7 @@ def still_valid(connection: Connection, state: SessionState) -> SessionState | N
 
 
 def find_session(connection: Connection, key: SessionKey) -> SessionState | None:
-    state = _state(connection.execute(_BY_NAME, {"tenant": key.tenant, "name": key.name}).first())
+    state = _state(_BY_NAME.rows(connection, {"tenant": key.tenant, "name": key.name}))
     if state and key.user is not None and state.user not in (None, key.user):
         raise ConflictError(f"user: session {key.name!r} belongs to another user")
     return state
@@ -202,9 +203,9 @@ def list_sessions(
     ]  # fmt: skip
 
 
-def _state(row: AnyRow | None) -> SessionState | None:
+def _state(rows: Sequence[Sequence[Any]]) -> SessionState | None:
     split = len(SessionState._fields) - 1
-    return SessionState._make((*row[:split], Scope(*row[split:]))) if row else None
+    return SessionState._make((*rows[0][:split], Scope(*rows[0][split:]))) if rows else None
 
 
 def _create(connection: Connection, key: SessionKey) -> None:

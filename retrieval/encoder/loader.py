@@ -4,8 +4,9 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -41,6 +42,7 @@ class Encoder:
         self._closed = threading.Event()
         self._tried = threading.Event()
         self._last_query = -_BUSY_SECONDS
+        self._threads_embedding: set[int] = set()
         self._loader = threading.Thread(target=self._keep_loading, name="encoder", daemon=True)
         self._loader.start()
 
@@ -73,7 +75,9 @@ class Encoder:
         if len(text) > _SHORT_QUERY_CHARS:
             # A long input says what it wants at its start or its end, around what was pasted.
             ends = [model.split(text[:_QUERY_CHARS])[0], model.split(text[-_QUERY_CHARS:])[-1]]
-        vectors = model.embed([model.spec.query_prefix + end for end in dict.fromkeys(ends)])
+        texts = [model.spec.query_prefix + end for end in dict.fromkeys(ends)]
+        with self._embedding() as alone:  # a second core helps only while nothing else wants it
+            vectors = model.embed(texts, hurry=alone)
         return QueryVector(normalised(vectors.sum(axis=0)), model.spec.baseline)
 
     def embed_texts(self, texts: Sequence[str]) -> list[Vectors]:
@@ -94,7 +98,7 @@ class Encoder:
             with one_at_a_time:
                 return model.embed(pieces[start : start + size])
 
-        with ThreadPoolExecutor(model.parallel_runs, "embed") as pool:
+        with self._embedding(), ThreadPoolExecutor(model.parallel_runs, "embed") as pool:
             vectors = np.concatenate(list(pool.map(embed, range(0, len(pieces), size))))
         return [vectors[each] for each in rows]
 
@@ -103,6 +107,14 @@ class Encoder:
         self._closed.set()
         self._loader.join()
         self._model = None
+
+    @contextmanager
+    def _embedding(self) -> Iterator[bool]:
+        self._threads_embedding.add(thread := threading.get_ident())
+        try:
+            yield len(self._threads_embedding) == 1
+        finally:
+            self._threads_embedding.discard(thread)
 
     def _keep_loading(self) -> None:
         while True:

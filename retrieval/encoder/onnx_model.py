@@ -18,6 +18,8 @@ import onnxruntime
 GRAPH, WEIGHTS = "int8.onnx", "int8.weights"
 _LEVELS = onnxruntime.GraphOptimizationLevel
 _CPU = ["CPUExecutionProvider"]
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_QUERY_THREADS = 2
 
 
 def write_optimised(graph: Path, folder: Path) -> None:
@@ -31,30 +33,37 @@ def write_optimised(graph: Path, folder: Path) -> None:
     onnxruntime.InferenceSession(str(graph), options, providers=_CPU)
 
 
+def _session(folder: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.graph_optimization_level = _LEVELS.ORT_DISABLE_ALL  # done at export
+    # A helper that sleeps between steps gains nothing, and one that spins after them wastes a core.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(str(folder / GRAPH), options, providers=_CPU)
+
+
 class OnnxModel:
-    parallel_runs = min(4, os.cpu_count() or 1)
+    parallel_runs = min(4, _CORES)
     # An int8 vector depends on its batch mates; one text a run is repeatable, and no slower.
     batch_size = 1
 
     def __init__(self, folder: Path, spec: ModelSpec) -> None:
-        options = onnxruntime.SessionOptions()
-        # A second thread gains nothing on a query; concurrent runs use the other cores.
-        options.intra_op_num_threads = 1
-        options.graph_optimization_level = _LEVELS.ORT_DISABLE_ALL  # done at export
-        self._session = onnxruntime.InferenceSession(str(folder / GRAPH), options, providers=_CPU)
+        self._narrow = _session(folder, threads=1)
+        self._wide = _session(folder, threads=min(_QUERY_THREADS, _CORES))
         self._tokenizer = load_tokenizer(folder)
         self.spec = spec
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        return normalised(np.concatenate([self._run(text) for text in texts]))
+    def embed(self, texts: Sequence[str], *, hurry: bool = False) -> Vectors:
+        session = self._wide if hurry else self._narrow
+        return normalised(np.concatenate([self._run(session, text) for text in texts]))
 
     def split(self, text: str) -> list[str]:
         return split_evenly(text, self._tokenizer, self.spec)
 
-    def _run(self, text: str) -> Vectors:
+    def _run(self, session: onnxruntime.InferenceSession, text: str) -> Vectors:
         ids = self._tokenizer.ids(text)
         if len(ids) > self.spec.max_tokens:
             ids = [*ids[: self.spec.max_tokens - 1], ids[-1]]  # keep the closing special token
         feed = {"input_ids": np.array([ids], dtype=np.int64)}
-        embedding: Vectors = self._session.run(None, feed)[0]
+        embedding: Vectors = session.run(None, feed)[0]
         return embedding

@@ -44,8 +44,8 @@ class Model(Protocol):
     @property
     def spec(self) -> ModelSpec: ...
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        """One unit vector for each text, read up to the model's length."""
+    def embed(self, texts: Sequence[str], *, hurry: bool = False) -> Vectors:
+        """One unit vector for each text, read up to the model's length. `hurry` takes 2 cores."""
 
     def split(self, text: str) -> list[str]:
         """The text in pieces that the model reads whole."""

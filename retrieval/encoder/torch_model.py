@@ -65,7 +65,7 @@ class TorchModel:
         tokenizer.no_padding()
         return GeneralTokenizer(tokenizer)
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
+    def embed(self, texts: Sequence[str], *, hurry: bool = False) -> Vectors:
         with self._lock:
             vectors = self.model.encode(
                 list(texts), prompt="", batch_size=self.batch_size, show_progress_bar=False

@@ -69,10 +69,10 @@ def _encoder_share():
     """Of the time from the first document to `settle`, that in which a model run is under way."""
     embed, changes, lock = OnnxModel.embed, [], threading.Lock()
 
-    def timed(model, texts):
+    def timed(model, texts, **options):
         with lock:
             changes.append((time.perf_counter(), 1))
-        vectors = embed(model, texts)
+        vectors = embed(model, texts, **options)
         with lock:
             changes.append((time.perf_counter(), -1))
         return vectors
