@@ -1,68 +1,25 @@
-"""Each interface at a usual size and at larger ones, and where ingesting spends its time."""
+"""A large collection against a small one, and where ingesting spends its time."""
 
 import random
-import subprocess
-import tempfile
 import threading
 import time
 from itertools import pairwise
 
 from benchmarks import data
 from benchmarks.report import header, milliseconds, p50, row
-from contextmode import Client, Engine, Policy
+from contextmode import Policy
 from contextmode.retrieval.encoder.onnx_model import OnnxModel
 
 
 def run():
     data.cache_model()
     header("Measure", "Result")
-    _interfaces()
     row("Ingesting CMRC: the share of the time that the encoder runs", _encoder_share())
     small, large = _passages()
     row(
         "context() over 1,000 / 100,000 passages (ms)",
         f"{small:.2f} / {large:.2f} = {large / small:.2f}x",
     )
-
-
-def _interfaces():
-    histories = data.rows("recall/locomo")
-    turns = [message for history in histories for _, message in data.turns(history)]
-    questions = [question["text"] for question in histories[0]["questions"]]
-    with tempfile.TemporaryDirectory() as folder:
-        with Engine.open(folder) as engine:
-            for size in (270, 2700):
-                for first in range(0, size, 30):
-                    chat = engine.session(f"{size}/{first}", user=str(size))
-                    chat.extend(turn | {"id": None} for turn in turns[first : first + 30])
-            engine.settle()
-
-            def library(user, text):
-                engine.session(user, user=user).context(text, max_tokens=2000)
-
-            _row_by_size("library", library, questions)
-        with data.serving(folder) as url, Client(url) as client:
-
-            def http(user, text):
-                client.session(user, defer=True).context(text, max_tokens=2000)
-
-            _row_by_size("Client over HTTP", http, questions)
-
-        def command_line(user, text):
-            subprocess.run(
-                [*data.COMMAND, "context", text, "-s", user, "--data", folder],
-                check=True,
-                capture_output=True,
-            )
-
-        _row_by_size("command line", command_line, questions[:3])
-
-
-def _row_by_size(interface, ask, questions):
-    usual, large = (
-        p50(milliseconds(lambda text, u=user: ask(u, text), questions)) for user in ("270", "2700")
-    )
-    row(f"context() on 270 / 2,700 turns, {interface} (ms)", f"{usual:.1f} / {large:.1f}")
 
 
 def _encoder_share():
