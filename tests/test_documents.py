@@ -403,3 +403,16 @@ def test_on_the_command_line(tmp_path):
     assert json.loads(run_cli("documents", "list", "--json", cwd=tmp_path).stdout) == {
         "documents": []
     }
+
+
+def test_a_replacement_in_a_large_collection_hides_the_old_version(engine, shelf):
+    filler = "\n\n".join(f"# Part {number}\n\nShelf {number} is oak." for number in range(300))
+    engine.documents.add_text(filler, id="catalogue", **shelf)
+    for days in range(10, 20):  # masked at first, and dropped once there are enough
+        expiry = "2020-01-01" if days == 12 else None
+        text = f"Refunds take {days} days."
+        engine.documents.add_text(text, id="policy", valid_until=expiry, **shelf)
+        if days % 3 == 0:
+            engine.settle()
+        found = [hit.text for hit in engine.search("refunds", **shelf) if hit.document == "policy"]
+        assert found == ([] if expiry else [text])

@@ -104,7 +104,7 @@ class Finder:
         lists, changes, runners_up, total = [], [], [], 0
         refusal = InvalidInputError("focus: the collections hold no source code")
         for index, match, allowed in self._matches(scopes, query, sought):
-            total += len(index)
+            total += index.held
             try:
                 code = code or _code(index, allowed, query.text, sought.focus)
             except InvalidInputError as error:  # another collection may have the symbol

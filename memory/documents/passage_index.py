@@ -18,6 +18,8 @@ from contextmode.retrieval.code.outline import Outline
 _DOCUMENT_BYTES = 600
 _DEFINITION_BYTES = 1500
 _KEPT_FILTERS = 16
+# A replaced passage is masked, to spare a reload, until there are enough to sway the statistics.
+_REPLACED_SHARE = 0.02
 
 
 class Cited(NamedTuple):
@@ -47,7 +49,8 @@ class PassageIndex(EntryIndex):
         self.is_passage = Growing(np.bool_)
         self._number_of: dict[str | None, int] = {}
         self._document = Growing(np.intp)
-        self._dated: list[Cited] = []
+        self._is_replaced = Growing(np.bool_)
+        self._dated: dict[str, Cited] = {}
         self._outlines: dict[str, Outline] = {}
         self._definitions = 0
         self._code: CodeMap | None = None
@@ -58,6 +61,10 @@ class PassageIndex(EntryIndex):
     def nbytes(self) -> int:
         own = _DOCUMENT_BYTES * len(self.documents) + _DEFINITION_BYTES * self._definitions
         return super().nbytes + own
+
+    @property
+    def held(self) -> int:
+        return len(self) - int(np.count_nonzero(self._is_replaced.values))
 
     @property
     def code(self) -> CodeMap | None:
@@ -76,30 +83,39 @@ class PassageIndex(EntryIndex):
                 [each is not None and _matches(each.details, filter or {}) for each in known]
             )
         by_document = self._filters[key].copy()
-        for each in self._dated:
+        for each in self._dated.values():
             begun = each.valid_from is None or each.valid_from <= now
             if each.key in self._number_of and not (
                 begun and (each.valid_until is None or now < each.valid_until)
             ):
                 by_document[self._number_of[each.key]] = False
-        rows: Mask = by_document[self._document.values]
+        rows: Mask = by_document[self._document.values] & ~self._is_replaced.values
         return rows
 
     def _load(self, connection: Connection, scope: Scope) -> None:
         super()._load(connection, scope)
+        if self.held < (1 - _REPLACED_SHARE) * len(self):
+            self._reset(scope.epoch)
+            super()._load(connection, scope)
         self._filters.clear()
         newer = connection.execute(_NEWER, {"scope": scope.id, "after": self._last_id})
         for id, outline, *columns in newer:
             self._last_id = id
             cited = self.documents[columns[0]] = Cited(*columns)
+            self._dated.pop(cited.key, None)
             if cited.valid_from or cited.valid_until:
-                self._dated.append(cited)
+                self._dated[cited.key] = cited
             if outline is not None:
                 self._outlines[cited.key] = Outline.from_json(outline)
                 self._definitions += len(self._outlines[cited.key].definitions)
                 self._code = None
 
     def _append(self, added: list[Entry]) -> None:
+        for key in {entry.document for entry in added if entry.kind == "passage"}:
+            if key in self.first_rows:  # a new version
+                del self.first_rows[key]
+                self._is_replaced.values[self._document.values == self._number_of[key]] = True
+        self._is_replaced.extend(np.zeros(len(added), np.bool_))
         for row, entry in enumerate(added, len(self)):
             if entry.kind == "passage":
                 self.first_rows.setdefault(entry.document or "", row)

@@ -220,9 +220,10 @@ def store_version(
     if old is not None:
         embedded = select(entries.c.speaker, entries.c.text, vectors).join(vectors).where(*own)
         kept = {(row.speaker, row.text): row for row in connection.execute(embedded)}
-        remove_entries(connection, scope, *own)
+        remove_entries(connection, scope, *own, replaced=True)
         connection.execute(delete(documents).where(documents.c.id == old.id))
-        outdate_caches(connection, scope)
+        if version.is_code or old.outline or not version.passages:  # a cache could not tell
+            outdate_caches(connection, scope)
     # It stays with whoever added it: only that folder's syncing may remove it.
     folder = origin.folder if old is None else old.folder
     place = {"tenant": scope.tenant, "scope_id": scope.id, "folder": folder}

@@ -155,12 +155,18 @@ def merge_scope(connection: Connection, source: Scope, target: Scope) -> None:
     connection.execute(delete(scopes).where(scopes.c.id == source.id))
 
 
-def remove_entries(connection: Connection, scope: Scope, *which: ColumnElement[bool]) -> int:
-    """They are gone from searches at once; the index job takes their vectors out of Chroma."""
+def remove_entries(
+    connection: Connection, scope: Scope, *which: ColumnElement[bool], replaced: bool = False
+) -> int:
+    """They are gone from searches at once; the index job takes their vectors out of Chroma.
+
+    Caches reload, unless the entries are `replaced` by ones from which they can tell.
+    """
     chosen = (entries.c.scope_id == scope.id, *which)
     _mark_stale(connection, *chosen)
     if removed := connection.execute(delete(entries).where(*chosen)).rowcount:
-        outdate_caches(connection, scope)
+        if not replaced:
+            outdate_caches(connection, scope)
         jobs.request(connection, scope.tenant, INDEX_JOB, scope.id)
     return removed
 

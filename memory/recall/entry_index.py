@@ -52,17 +52,15 @@ class EntryIndex:
 
     def catch_up(self, database: Database, scope: Scope) -> Scope:
         """Load what is newer, and return the state of the scope that the index now shows."""
-        while scope.epoch > self._epoch or self._is_behind(scope):
-            if scope.epoch > self._epoch:
-                self._reset(scope.epoch)
-            with database.reading() as connection:
-                self._load(connection, scope)
-                now = scope_by_id(connection, scope.id)
-            if now is None:
+        if scope.epoch <= self._epoch and not self._is_behind(scope):
+            return scope
+        with database.snapshot() as connection:  # or a replacement could leave us neither version
+            if (now := scope_by_id(connection, scope.id)) is None:
                 raise ScopeMovedError
-            if now.epoch > scope.epoch:  # a replacement came between, and we hold neither version
-                scope = now
-        return scope
+            if now.epoch > self._epoch:
+                self._reset(now.epoch)
+            self._load(connection, now)
+        return now
 
     def load_vectors(self, database: Database, chroma: ChromaIndex, scope: Scope) -> None:
         if scope.large and self._checked_at != (failures := chroma.failures):

@@ -76,7 +76,11 @@ class Indexes:
     def _rebuilding(self, scope: Scope) -> Scope:
         with self._database.writing(scope.id) as connection:
             # Unless the scope has changed under us, which explains the loss.
-            unchanged = (scopes.c.epoch == scope.epoch, scopes.c.indexed_seq >= scope.indexed_seq)
+            unchanged = (
+                scopes.c.epoch == scope.epoch,
+                scopes.c.seq == scope.seq,
+                scopes.c.indexed_seq >= scope.indexed_seq,
+            )
             schedule_rebuild(connection, scopes.c.id == scope.id, *unchanged)
         lost = max(scope.indexed_seq, scope.rebuild_seq, 1)
         return scope._replace(indexed_seq=0, rebuild_seq=lost)
