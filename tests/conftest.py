@@ -78,8 +78,9 @@ def _new_folder(tmp_path_factory):
 
 def pytest_collection_modifyitems(items):
     def applies(item):
-        remote = getattr(item, "callspec", None) and item.callspec.params.get("engine") == "client"
-        return not (remote and item.get_closest_marker("in_process"))
+        kind = getattr(item, "callspec", None) and item.callspec.params.get("engine")
+        left_out = {"client": "in_process", "servers": "one_database"}.get(kind)
+        return not (left_out and item.get_closest_marker(left_out))
 
     items[:] = filter(applies, items)
 

@@ -69,6 +69,8 @@ any_policy = st.builds(
     recent_rounds=st.integers(0, 8),
 )
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.mark.in_process
 @settings(max_examples=150)

@@ -96,7 +96,7 @@ def test_unchanged_text_is_not_embedded_again(engine, shelf, monkeypatch):
     engine.settle()
     embedded, embed = [], OnnxModel.embed
     monkeypatch.setattr(
-        OnnxModel, "embed", lambda model, new: embedded.extend(new) or embed(model, new)
+        OnnxModel, "embed", lambda model, new, **_: embedded.extend(new) or embed(model, new)
     )
     engine.documents.add_text(HANDBOOK.replace("Tuesday", "Friday"), id="handbook", **shelf)
     engine.settle()

@@ -1,6 +1,7 @@
 import json
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -289,3 +290,17 @@ def test_the_purge_waits_for_a_long_read(tmp_path):
         threading.Timer(1.5, reader.close).start()
         engine.settle()
         assert b"heron" not in stored_bytes(tmp_path)
+
+
+def test_searches_go_on_while_their_user_is_erased(engine, user):
+    def search():
+        for _ in range(60):
+            engine.search("contract", user=user, collection="default")
+
+    with ThreadPoolExecutor(2) as pool:
+        searches = [pool.submit(search) for _ in range(2)]
+        while not all(each.done() for each in searches):
+            engine.session(user, user=user).add("user", "About my contract.")
+            engine.documents.add_text("The contract.", user=user)
+            engine.forget(user=user)
+        assert [each.exception() for each in searches] == [None, None]

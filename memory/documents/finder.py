@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -12,6 +13,7 @@ import numpy as np
 
 from contextmode.memory.documents.passage_index import Cited, PassageIndex
 from contextmode.memory.recall.entries import Entry, Scope
+from contextmode.memory.recall.entry_index import ScopeMovedError
 from contextmode.memory.recall.indexes import CANDIDATES, Indexes
 from contextmode.memory.recall.query import Query
 from contextmode.memory.recall.ranking import best_rows
@@ -129,7 +131,11 @@ class Finder:
         self, scopes: Sequence[Scope], query: Query, sought: Sought
     ) -> Iterator[tuple[PassageIndex, Match, Mask]]:
         for given in scopes:
-            with self._indexes.using(given, PassageIndex, query) as (index, scope):
+            # A private collection may be erased under us.
+            with (
+                suppress(ScopeMovedError),
+                self._indexes.using(given, PassageIndex, query) as (index, scope),
+            ):
                 if index and (allowed := index.allowed(sought.filter, sought.now)).any():
                     # The narrower the filter, the more of Chroma's candidates it will discard.
                     wanted = max(CANDIDATES, sought.limit) * len(index) // np.count_nonzero(allowed)

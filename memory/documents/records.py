@@ -115,7 +115,9 @@ _BY_KEY = select(documents).where(
 
 @lru_cache(maxsize=32)
 def _named(count: int) -> Lookup:
-    kinds = [literal_column(f"'{kind}'") for kind in ("collection", "private", "subjects")]
+    kinds: list[Any] = [
+        literal_column(f"'{kind}'") for kind in ("collection", "private", "subjects")
+    ]
     return Lookup(
         select(scopes.c.kind, scopes.c.name, *SCOPE_COLUMNS).where(
             scopes.c.tenant == bindparam("tenant"),

@@ -23,7 +23,7 @@ from contextmode.retrieval.chroma import ChromaIndex, Shelf
 from contextmode.retrieval.encoder.loader import Encoder
 from contextmode.retrieval.encoder.spec import Vectors
 
-_SCOPES_PER_SHELF = 256
+_SCOPES_PER_SHELF = 64  # Chroma loads a whole shelf for its first reader; a change needs a rebuild
 # One step of a job: long enough to pay for its commits, short enough for others to get a turn.
 _STEP_ENTRIES = 2000
 _STEP_TOKENS = 8000

@@ -1,7 +1,7 @@
 """Answer a query from a user's memory: for a search, or for a prompt."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -14,6 +14,7 @@ from contextmode.memory.facts.standing import Judge
 from contextmode.memory.recall import ranking
 from contextmode.memory.recall.defaults import DEFAULT_HALF_LIFE_DAYS
 from contextmode.memory.recall.entries import Entry, Scope
+from contextmode.memory.recall.entry_index import ScopeMovedError
 from contextmode.memory.recall.indexes import Indexes
 from contextmode.memory.recall.query import Query
 from contextmode.memory.recall.ranking import Ranking
@@ -69,7 +70,10 @@ class Recaller:
 
     def search(self, scope: Scope, query: Query, now: datetime, limit: int) -> list[Found]:
         """The best entries, however poor."""
-        with self._ranked(scope, query, now, DEFAULT_HALF_LIFE_DAYS) as ranked:
+        with (
+            suppress(ScopeMovedError),
+            self._ranked(scope, query, now, DEFAULT_HALF_LIFE_DAYS) as ranked,
+        ):
             if ranked is None:
                 return []
             holds = ~ranked.index.is_fact.values | ranked.current_facts
@@ -78,6 +82,7 @@ class Recaller:
             rows = ranking.across_sessions(ranked, ranking.newest_first(ranked, rows))
             found = _found(ranked, rows[: max(limit, ranking.RIVAL_ROWS)], "match")
             return _beside_their_facts(found, ranked.index.ledger)[:limit]
+        return []  # the user was erased meanwhile
 
     def recall(self, scope: Scope, query: Query, wanted: Wanted) -> Recalled:
         """What is pinned or reported, what is relevant, and the user's facts."""

@@ -52,6 +52,8 @@ def _warm(folders, questions):
 def _erase(engine, questions):
     engine.settle()
     chat = engine.session("busy", user="2-first")
+    for number in range(1, 901):  # opening a session is a write
+        engine.session(f"{number}-first/new", user=f"{number}-first")
     calls = {
         "context()": lambda n: _ask(engine, questions[n % len(questions)], f"{1 + n % 900}-first"),
         "add()": lambda n: chat.add("user", f"This is message {n}."),

@@ -11,6 +11,8 @@ def upgrade() -> None:
     op.add_column(
         "session", sa.Column("revision", sa.Integer(), nullable=False, server_default="0")
     )
+    # Scopes are shelved differently in Chroma, which this has rebuilt.
+    op.execute("DELETE FROM setting WHERE key = 'chroma_fingerprint'")
     op.create_index("ix_claim_session", "claim", ["tenant", "session"])
     op.create_table(
         "api_key",
