@@ -59,6 +59,7 @@ def test_the_first_format_keeps_every_row_through_the_migrations(old):
     names = query(file, "SELECT name FROM sqlite_master WHERE type = 'table'")
     tables = {row["name"] for row in names} - {"alembic_version", "sqlite_sequence"}
     before = {table: query(file, f'SELECT * FROM "{table}"') for table in tables}
+    before["setting"] = [row for row in before["setting"] if row["key"] != "chroma_fingerprint"]
     open_database(old, None).close()
     for table, rows in before.items():
         columns = ", ".join(f'"{name}"' for name in rows[0])

@@ -48,7 +48,7 @@ class PostgresDatabase(Database):
             raise InvalidInputError("database_url: must be postgresql://user:password@host/name")
         url = url.set(drivername="postgresql+psycopg", query={**_CONNECTION, **url.query})
         # Transactions begin where we say, which spares each read two round trips.
-        super().__init__(url, isolation_level="AUTOCOMMIT", pool_size=16, pool_pre_ping=True)
+        super().__init__(url, isolation_level="AUTOCOMMIT", pool_size=20, pool_pre_ping=True)
         self._membership = ExitStack()
         self._joined: tuple[Connection, bool] | None = None
 

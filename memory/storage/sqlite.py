@@ -28,7 +28,7 @@ class SqliteDatabase(Database):
         _refuse_newer_after_crash(file)
         self._file = file
         url = URL.create("sqlite", database=str(file))
-        super().__init__(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=8)
+        super().__init__(url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=24)
         event.listen(self._engine, "connect", _configure)
         # Writers queue here, since SQLite's own wait sleeps in steps of many milliseconds.
         self._write_lock = threading.Lock()

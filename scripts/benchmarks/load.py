@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import re
 import tempfile
 import time
@@ -22,9 +23,15 @@ TURNS_A_SESSION = 20
 def run():
     data.cache_model()
     header("Set-up", "Exchanges a second", "p50 / p95 (ms)", "Errors", "Crossed", "Notes")
-    with tempfile.TemporaryDirectory() as folder, data.serving(folder) as url:
-        outcome = _drive(url, SOAK_SECONDS)
-        row("Embedded, 5 minutes", *outcome.cells, f"MB each minute: {outcome.megabytes}")
+    # With the default bound the caches are still filling at the end; a small one is soon reached.
+    for cache_mb, turns_a_user in ("512", math.inf), ("8", TURNS_A_SESSION):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            data.serving(folder, CONTEXTMODE_CACHE_MB=cache_mb) as url,
+        ):
+            outcome = _drive(url, SOAK_SECONDS, turns_a_user=turns_a_user)
+        notes = f"MB resident and cached, each minute: {outcome.megabytes}"
+        row(f"Embedded, cache_mb={cache_mb}", *outcome.cells, notes)
     for workers in ("1", "2"):
         with (
             Postgres(durable=True) as postgres,
@@ -54,17 +61,17 @@ class _Outcome:
         return round(len(self.times) / self.seconds), latency, self.errors, self.crossed
 
 
-def _drive(url, seconds, name="user"):
+def _drive(url, seconds, name="user", turns_a_user=math.inf):
     turns = [m["content"] for history in data.rows("recall/locomo") for _, m in data.turns(history)]
     outcome, end = _Outcome(seconds), time.monotonic() + seconds
 
     async def converse(number):
         """Each turn carries its user's mark, so that one in another's prompt shows."""
-        user = f"{name}{number}"
         async with httpx.AsyncClient(
             base_url=url, timeout=60, trust_env=False, verify=False
         ) as http:
             for turn in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+                user = f"{name}{number}_{turn // turns_a_user:.0f}"
                 text = f"{turns[(40 * number + turn) % len(turns)]} (mark {user})"
                 path, start = f"/v1/sessions/{user}-{turn // TURNS_A_SESSION}", time.perf_counter()
                 try:
@@ -84,9 +91,10 @@ def _drive(url, seconds, name="user"):
     async def watch_memory():
         for _ in range(seconds // 60):
             await asyncio.sleep(60)
-            outcome.megabytes.append(
-                sum(p.memory_info().rss for p in psutil.Process().children()) >> 20
-            )
+            resident = sum(each.memory_info().rss for each in psutil.Process().children())
+            async with httpx.AsyncClient(timeout=60, trust_env=False) as http:
+                cached = (await http.get(f"{url}/healthz")).json()["cached_bytes"]
+            outcome.megabytes.append((resident >> 20, cached >> 20))
 
     async def everything():
         await asyncio.gather(watch_memory(), *map(converse, range(CLIENTS)))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-_THREADS = 16
+_THREADS = 8
 
 writes: ContextVar[bool] = ContextVar("writes", default=False)  # of the request in hand
 
