@@ -25,7 +25,8 @@ _SERVER_TIMEOUT_SECONDS = 20
 _SLOW_FAILURE_SECONDS, _REST_SECONDS = 2, 10
 _SEARCHED = {"space": "cosine", "ef_construction": 100, "max_neighbors": 16, "ef_search": 200}
 # Nothing walks the graph of a collection that is read by id, so little is spent on building it.
-_READ_BY_ID = {"space": "cosine", "ef_construction": 8, "max_neighbors": 4}
+# Each write goes over all that came since the last sync, so it syncs five times as often as usual.
+_READ_BY_ID = {"space": "cosine", "ef_construction": 8, "max_neighbors": 4, "sync_threshold": 200}
 
 
 @dataclass(frozen=True, slots=True)

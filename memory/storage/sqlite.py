@@ -15,7 +15,8 @@ from contextmode.memory.errors import PurgeError
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.schema import is_current, upgrade
 
-_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+# Any commit empties every other connection's cache, so large ones would only take up memory.
+_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "cache_size=-512")
 _BUSY_SECONDS = 30
 _CHECKPOINT_WAIT_MS = 100  # writers wait as long, so a reader that stays is waited for in turns
 _READER_WAIT_SECONDS = 30
