@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ logger = logging.getLogger(__name__)
 
 _WINDOW_SHARE = 0.25
 _UPKEEP_SECONDS = 5
+_UNLOAD_PAUSE_SECONDS = 15
 _QUIET_SECONDS = 0.05
 
 
@@ -110,7 +112,9 @@ class Store:
             self.workers = Workers(self.database, self._handlers(options, rules_of), self._is_busy)
             self.workers.start()
             parts.callback(self._stop_work)
-            threading.Thread(target=self._sweep, args=[idle], name="sweeper", daemon=True).start()
+            threading.Thread(
+                target=self._keep_up, args=[options], name="upkeep", daemon=True
+            ).start()
             self._parts = parts.pop_all()
 
     def settle(self, tenant: str | None = None) -> None:
@@ -179,12 +183,17 @@ class Store:
         # Not the jobs that wait for the language model: they find the database closed, and end.
         self.workers.join(INDEX_JOB, DIGEST_JOB, PURGE_JOB)
 
-    def _sweep(self, idle_seconds: float) -> None:
-        while not self._closed.wait(min(idle_seconds / 2, _UPKEEP_SECONDS)):
+    def _keep_up(self, options: StoreOptions) -> None:
+        unloaded_at = time.monotonic()
+        while not self._closed.wait(min(options.cache_idle_seconds / 2, _UPKEEP_SECONDS)):
             self.windows.sweep()
             self.scopes.sweep()
             self.vectors.repair()
             try:
                 self.database.rejoin()
+                rested = time.monotonic() - unloaded_at > _UNLOAD_PAUSE_SECONDS
+                if rested and self.vectors.chroma.unload_beyond(options.cache_bytes):
+                    unloaded_at = time.monotonic()
             except ContextModeError as error:
-                logger.warning("cannot rejoin the store's workers: %s", error)
+                if not self._closed.is_set():
+                    logger.warning("upkeep is waiting: %s", error)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _BATCH = 4000  # Chroma refuses more than 5,461 records in one call
 _NEW_LENGTHS_BYTES = 400  # four for each of the slots that a graph starts with
+_VECTOR_BYTES = 4000  # as measured, for the default model
+_MAX_LOADED_SHELVES = 100  # each keeps four files open
 _SERVER_TIMEOUT_SECONDS = 20
 # After a call that hung, others are refused for this long rather than left to hang too.
 _SLOW_FAILURE_SECONDS, _REST_SECONDS = 2, 10
@@ -52,11 +54,11 @@ class ChromaIndex:
         self._collections: dict[Shelf, Collection] = {}
         self._lock = threading.Lock()
         self._writing = threading.Lock()
-        self._blanked: set[Shelf] = set()
+        self._loaded: dict[Shelf, int] = {}  # by embedded Chroma, with how many vectors each has
         self._door = Door()
 
     def put(self, shelf: Shelf, ids: Sequence[str], vectors: Vectors) -> None:
-        with self._using(shelf, writes=True) as collection:
+        with self._using(shelf, writes=True, added=len(ids)) as collection:
             for batch in _batches(ids):
                 collection.upsert(list(ids[batch]), embeddings=vectors[batch])
 
@@ -84,7 +86,7 @@ class ChromaIndex:
         from chromadb.errors import NotFoundError
 
         with self._door, self._translating(), self._writing, suppress(NotFoundError):
-            self._blanked.discard(shelf)
+            self._loaded.pop(shelf, None)
             self._collections.pop(shelf, None)
             self._connect().delete_collection(self._prefix + shelf.name)
 
@@ -105,6 +107,16 @@ class ChromaIndex:
             yield
             self.failed = False
 
+    def unload_beyond(self, max_bytes: int) -> bool:
+        """Embedded Chroma keeps every shelf that it has touched in memory, until it is closed."""
+        idle = [held for shelf, held in self._loaded.copy().items() if not shelf.searched]
+        crowded = len(idle) > _MAX_LOADED_SHELVES or _VECTOR_BYTES * sum(idle) > max_bytes
+        if isinstance(self._place, str) or len(idle) < 2 or not crowded:
+            return False
+        with self._door.cleared():
+            self._disconnect()
+        return True
+
     def close(self) -> None:
         self._door.close()
         self._disconnect()
@@ -112,16 +124,18 @@ class ChromaIndex:
             self._blank_new_files()  # of graphs that Chroma dropped from memory and made again
 
     @contextmanager
-    def _using(self, shelf: Shelf, writes: bool = False) -> Iterator["Collection"]:
+    def _using(self, shelf: Shelf, writes: bool = False, added: int = 0) -> Iterator["Collection"]:
         with self._door, self._translating():
-            first_use = isinstance(self._place, Path) and shelf not in self._blanked
+            first_use = isinstance(self._place, Path) and shelf not in self._loaded
             with self._writing if writes or first_use else nullcontext():
                 collection = self._collections.get(shelf) or self._open(shelf)
                 yield collection
                 if first_use:
                     self._blank_new_files()
-                    if collection.count():  # or it has no files yet
-                        self._blanked.add(shelf)
+                    if held := collection.count():  # or it has no files yet
+                        self._loaded[shelf] = held
+                else:
+                    self._loaded[shelf] = self._loaded.get(shelf, 0) + added
 
     def _blank_new_files(self) -> None:
         """Chroma fills a graph's files with uninitialised memory, which can hold anything.
@@ -172,7 +186,7 @@ class ChromaIndex:
     def _disconnect(self) -> None:
         client, self._client = self._client, None
         self._collections.clear()
-        self._blanked.clear()
+        self._loaded.clear()
         if client is not None:
             client.close()
 

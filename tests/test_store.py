@@ -4,6 +4,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -13,6 +14,7 @@ from support import SMALL_TALK, run_cli, say
 
 from contextmode import Engine, InvalidInputError, Policy, StoreError
 from contextmode.memory.storage import schema, tables
+from contextmode.retrieval.chroma import ChromaIndex, Shelf
 
 BEAGLE = "I adopted a beagle last spring."
 # Shares no term with the turn, so only its vector can find it.
@@ -201,3 +203,20 @@ def test_a_function_tokenizer_must_be_given_again_after_a_restart(tmp_path):
 def test_a_new_folder_is_private(tmp_path):
     Engine.open(tmp_path / "new").close()
     assert (tmp_path / "new").stat().st_mode & 0o077 == 0
+
+
+def test_chroma_is_unloaded_past_its_bound_and_loses_nothing(tmp_path):
+    vectors = np.eye(384, dtype=np.float32)
+    ids, shelves = [str(n) for n in range(384)], [Shelf(f"shared-{n}", False) for n in range(2)]
+    with closing(ChromaIndex(tmp_path)) as index:
+        for shelf in shelves:
+            index.put(shelf, ids[:300], vectors[:300])  # past a sync, and then some that are not
+            index.put(shelf, ids[300:], vectors[300:])
+        assert [index.unload_beyond(bound) for bound in (10**9, 10**6, 10**6)] == [
+            False,
+            True,
+            False,
+        ]
+        for shelf in shelves:
+            found = index.get(shelf, ids)
+            assert np.allclose([found[id] for id in ids], vectors)
