@@ -11,6 +11,7 @@ from sqlalchemy import bindparam, insert, select, update
 
 from contextmode.memory.errors import NotFoundError
 from contextmode.memory.storage.database import Database
+from contextmode.memory.storage.lookup import Lookup
 from contextmode.memory.storage.tables import api_keys
 from contextmode.memory.validation import Checked, Count, Id, checked_id
 
@@ -39,8 +40,10 @@ class _Grant(Checked):
 
 
 _ALL = select(*(api_keys.c[field.name] for field in fields(Key)))
-_VALID = _ALL.where(api_keys.c.digest == bindparam("digest"), api_keys.c.revoked_at.is_(None))
-_ANY = select(api_keys.c.id).limit(1)
+_VALID = Lookup(
+    _ALL.where(api_keys.c.digest == bindparam("digest"), api_keys.c.revoked_at.is_(None))
+)
+_ANY = Lookup(select(select(api_keys.c.id).exists()))
 
 
 class Keys:
@@ -80,13 +83,13 @@ class Keys:
 
     def find(self, secret: str) -> Key | None:
         with self._database.reading() as connection:
-            row = connection.execute(_VALID, {"digest": _digest(secret)}).first()
-        return Key(*row) if row else None
+            rows = _VALID.rows(connection, {"digest": _digest(secret)})
+        return Key(*rows[0]) if rows else None
 
     def exist(self) -> bool:
         """Revoked ones count."""
         with self._database.reading() as connection:
-            return connection.scalar(_ANY) is not None
+            return bool(_ANY.rows(connection, {})[0][0])
 
     def list(self) -> list[Key]:
         with self._database.reading() as connection:

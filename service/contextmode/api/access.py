@@ -67,7 +67,10 @@ class Gate:
 
     async def _identify(self, request: AnyRequest, secret: str | None, needed: bool) -> Key | None:
         try:
-            key = await sync_to_thread(self._look_up, secret)
+            if self._engine.settings.database_url:
+                key = await sync_to_thread(self._look_up, secret)
+            else:  # SQLite answers sooner than a thread wakes
+                key = self._look_up(secret)
         except UnavailableError as error:
             raise unavailable(error) from None
         if not self._has_keys:
