@@ -170,6 +170,7 @@ def test_a_job_that_always_fails_is_parked_and_blocks_no_other(tmp_path, model):
 
 
 def test_memory_levels_off_under_searches(tmp_path):
+    """Apart from mapped files: each new word brings in a little more of the model's weights."""
     program = f"""
 import re
 from contextmode import Engine
@@ -180,7 +181,7 @@ with Engine.open({str(tmp_path)!r}) as engine:
     for round in range(5):
         for number in range(2000):
             assert engine.search(f"{{round}}{{number}}", user=str(number % 200))
-        print(re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        print(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     first, *_, last = map(int, done.stdout.split())
