@@ -27,6 +27,8 @@ SMALL_TALK = [
     "Sourdough needs a long, cold rise.",
     "The bridge is closed for repairs until spring.",
 ]
+BEAGLE = "I adopted a beagle last spring."
+ABOUT_THE_DOG = "我养了什么狗？"  # shares no term with the turn, so only its vector can find it
 
 
 @cache
@@ -65,6 +67,11 @@ def assert_provider_accepts(messages):
         assert message["content"] is not None or "tool_calls" in message
         awaited = {call["id"] for call in message.get("tool_calls", ())}
     assert not awaited
+
+
+def assert_recalls_by_vector(engine, user="ana"):
+    context = engine.session(f"{user}-new", user=user).context(ABOUT_THE_DOG)
+    assert (BEAGLE in context.text, context.degraded) == (True, [])
 
 
 def tool_call(id, name="lookup", **arguments):

@@ -9,12 +9,20 @@ import chromadb
 import httpx
 import pytest
 from chromadb.config import Settings
-from support import SMALL_TALK, chatter, run_cli, say, serving, texts, tool_call
+from support import (
+    ABOUT_THE_DOG,
+    BEAGLE,
+    SMALL_TALK,
+    assert_recalls_by_vector,
+    chatter,
+    run_cli,
+    say,
+    serving,
+    texts,
+    tool_call,
+)
 
 from contextmode import ConflictError, Engine, InvalidInputError, NotFoundError, Policy
-
-BEAGLE = "I adopted a beagle last spring."
-ABOUT_THE_DOG = "我养了什么狗？"  # only its vector can find it
 
 
 def stored_bytes(folder):
@@ -62,8 +70,7 @@ def test_no_file_holds_anything_of_an_erased_user(tmp_path):
         engine.settle()
         left = stored_bytes(tmp_path)
         assert not [each for each in (b"heron", b"kestrel", *vectors) if each in left]
-        context = engine.session("new", user="ben").context(ABOUT_THE_DOG)
-        assert (BEAGLE in context.text, context.degraded) == (True, [])
+        assert_recalls_by_vector(engine, "ben")
 
 
 def test_chromas_files_hold_none_of_the_processs_memory(tmp_path):

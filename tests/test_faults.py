@@ -9,17 +9,17 @@ from contextlib import closing, suppress
 
 import pytest
 from servers import Chroma, Postgres
-from support import ROOT, SMALL_TALK, run_cli, say, serving
+from support import (
+    BEAGLE,
+    ROOT,
+    SMALL_TALK,
+    assert_recalls_by_vector,
+    run_cli,
+    say,
+    serving,
+)
 
 from contextmode import Client, Engine, UnavailableError
-
-BEAGLE = "I adopted a beagle last spring."
-ABOUT_THE_DOG = "我养了什么狗？"
-
-
-def assert_recalls_by_vector(engine, user="ana"):
-    context = engine.session(f"{user}-new", user=user).context(ABOUT_THE_DOG)
-    assert (BEAGLE in context.text, context.degraded) == (True, [])
 
 
 def test_a_hundred_kills_lose_and_double_nothing(tmp_path):

@@ -9,14 +9,13 @@ from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import COMMAND, chatter, lacking, say, serving
+from support import BEAGLE, COMMAND, chatter, lacking, say, serving
 
 from contextmode import Client, Policy
 from contextmode.memory.keys import Keys
 from contextmode.settings import load_settings, opened_database
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(1)>"
-BEAGLE = "I adopted a beagle last spring."
 
 expect.set_options(timeout=20_000)
 

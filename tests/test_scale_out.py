@@ -11,13 +11,10 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
-from support import SMALL_TALK, chatter, run_cli, say, serving, variables
+from support import ABOUT_THE_DOG, BEAGLE, SMALL_TALK, chatter, run_cli, say, serving, variables
 
 from contextmode import Engine, InvalidInputError, LimitError, StoreError, UnavailableError
 from contextmode.memory.storage import tables
-
-BEAGLE = "I adopted a beagle last spring."
-ABOUT_THE_DOG = "我养了什么狗？"
 
 
 @pytest.fixture

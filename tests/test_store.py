@@ -10,15 +10,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine
-from support import SMALL_TALK, run_cli, say
+from support import BEAGLE, SMALL_TALK, assert_recalls_by_vector, run_cli, say
 
 from contextmode import Engine, InvalidInputError, Policy, StoreError
 from contextmode.memory.storage import schema, tables
 from contextmode.retrieval.chroma import ChromaIndex, Shelf
-
-BEAGLE = "I adopted a beagle last spring."
-# Shares no term with the turn, so only its vector can find it.
-ABOUT_THE_DOG = "我养了什么狗？"
 
 
 def fill(folder, **settings):
@@ -26,11 +22,6 @@ def fill(folder, **settings):
         say(engine.session("first", user="ana"), *SMALL_TALK)
         say(engine.session("second", user="ana"), BEAGLE)
         engine.settle()
-
-
-def assert_recalls_by_vector(engine):
-    context = engine.session("new", user="ana").context(ABOUT_THE_DOG)
-    assert (BEAGLE in context.text, context.degraded) == (True, [])
 
 
 def test_a_cleanly_closed_store_answers_at_once(tmp_path):

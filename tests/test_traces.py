@@ -8,12 +8,11 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
-from support import SMALL_TALK, chatter, count_request, say, serving
+from support import BEAGLE, SMALL_TALK, chatter, count_request, say, serving
 
 from contextmode import Client, Engine, InvalidInputError, NotFoundError, Policy
 
 SYSTEM = {"role": "system", "content": "You are a shop's bot."}
-BEAGLE = "I adopted a beagle last spring."
 
 
 def test_a_trace_tells_what_the_prompt_held_and_left_out(engine, open_session):
