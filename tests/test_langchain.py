@@ -1,12 +1,13 @@
 import asyncio
 import uuid
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware, wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -113,7 +114,16 @@ def test_a_resent_history_with_a_regenerated_answer(build, model, config, stored
     script(model, "d", "D", "f")
     for sent in history, history, [*history, ("assistant", "D"), ("user", "e")]:
         agent.invoke({"messages": sent}, config)
-    assert stored() == list("abcdDef")
+    assert stored() == list("abcDef")
+
+
+def test_a_resent_history_whose_call_the_application_answers(build, model, config, stored):
+    agent = build(saved=False)
+    agent.invoke(saying("a"), config)
+    result = {"role": "tool", "tool_call_id": "c1", "content": "In Leeds"}
+    history = [("user", "a"), ("assistant", "ok"), ("user", "b")]
+    agent.invoke({"messages": [*history, {"role": "assistant", **calling()}, result]}, config)
+    assert stored() == ["a", "ok", "b", "", "In Leeds", "ok"]
 
 
 def test_an_input_that_other_middleware_rewords_is_stored_as_sent(build, model, config, stored):
@@ -136,7 +146,77 @@ def test_a_replay_or_an_edit_ends_the_prompt_where_the_state_does(build, model, 
     for at, end in (after_tool, "in Leeds"), (start, "Where is A-1?"), (edited, "And B-2?"):
         agent.invoke(None, {"configurable": config["configurable"] | at["configurable"]})
         assert model.requests[-1]["messages"][-1]["content"].endswith(end)
-    assert stored()[3:] == ["first", "second", "third", "And B-2?", "fourth"]
+        assert "first" not in str(model.requests[-1])
+    assert stored() == ["And B-2?", "fourth"]
+
+
+def test_a_return_to_an_abandoned_branch_restores_it(build, model, config, stored):
+    agent = build()
+    script(model, "b", "B", "d")
+    agent.invoke(saying("a"), config)
+    end, _, start, *_ = (s.config["configurable"] for s in agent.get_state_history(config))
+    agent.invoke(None, {"configurable": config["configurable"] | start})
+    assert stored() == list("aB")
+    agent.invoke(saying("c"), {"configurable": config["configurable"] | end})
+    assert stored() == list("abcd")
+
+
+def test_removed_turns_leave_prompts_and_recall(build, engine, model, config, stored, user):
+    agent = build()
+    agent.invoke(saying("Hello"), config)
+    removed = agent.invoke(saying("My order is A-1042."), config)["messages"][2:]
+    agent.update_state(config, {"messages": [RemoveMessage(m.id) for m in removed]})
+    agent.invoke(saying("Which order is mine?"), config)
+    assert stored() == ["Hello", "ok", "Which order is mine?", "ok"]
+    assert "A-1042" not in f"{model.requests[-1]} {engine.search('A-1042', user=user)}"
+
+
+def test_an_edited_reply_takes_the_place_of_the_first(build, config, stored):
+    agent = build()
+    reply = agent.invoke(saying("a"), config)["messages"][-1]
+    agent.update_state(config, {"messages": [AIMessage("b", id=reply.id)]})
+    agent.invoke(saying("c"), config)
+    assert stored() == ["a", "b", "c", "ok"]
+
+
+def test_trimming_abandons_nothing(build, config, stored):
+    @wrap_model_call
+    def only_questions(request, handler):
+        return handler(request.override(messages=[m for m in request.messages if m.type != "ai"]))
+
+    agent = build(only_questions)
+    oldest = agent.invoke(saying("a"), config)["messages"]
+    agent.invoke(saying("b"), config)
+    agent.update_state(config, {"messages": [RemoveMessage(m.id) for m in oldest]})
+    agent.invoke(saying("c"), config)
+    assert stored() == ["a", "ok", "b", "ok", "c", "ok"]
+
+
+def test_other_writers_of_the_session_lose_nothing(build, engine, model, config, stored):
+    agent, other = build(), build(saved=False)
+
+    def interrupted(_):
+        script(model, "B", "done", "ok")
+        other.invoke(saying("b"), config)
+        return calling()
+
+    model.reply = interrupted
+    agent.invoke(saying("a"), config)
+    chat = engine.session(config["configurable"]["thread_id"])
+    chat.add("assistant", "Refunded.", source="staff", id=uuid.uuid4().hex)
+    agent.invoke(saying("c"), config)
+    assert stored() == ["a", "b", "B", "", "A-1 is in Leeds", "done", "Refunded.", "c", "ok"]
+
+
+def test_a_call_handles_only_the_end_of_a_long_thread(build, engine, config, stored, monkeypatch):
+    agent = build()
+    history = [(("user", "assistant")[n % 2], f"Turn {n}") for n in range(301)]
+    agent.invoke({"messages": history}, config)
+    follow = mock.Mock(wraps=engine.relay.follow)
+    monkeypatch.setattr(engine.relay, "follow", follow)
+    agent.invoke(saying("And now?"), config)
+    assert 0 < sum(len(call.kwargs["messages"]) for call in follow.call_args_list) < 20
+    assert stored() == [*(text for _, text in history), "ok", "And now?", "ok"]
 
 
 def test_the_budget_holds_with_tools_and_both_instructions(build, model, config):

@@ -1,6 +1,7 @@
 """Match the messages that a client sends with those that are stored. Pure functions."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 _COMPARED = 16  # messages before a reply, to tell it from others like it
@@ -11,8 +12,10 @@ class Mark(NamedTuple):
 
     fingerprint: str
     is_reply: bool
+    is_question: bool  # with neither, it is a tool's result
     position: int = 0
-    relayed: bool = False  # the proxy saw the model say it, so it is no greeting or example
+    relayed: bool = False  # the model was seen to say it, so it is no greeting or example
+    key: str = ""
 
 
 class Alignment(NamedTuple):
@@ -57,6 +60,27 @@ def align_news(stored: Sequence[Mark], sent: Sequence[Mark], is_retry: bool) -> 
     return Alignment(0, len(stored))
 
 
+def align_run(stored: Sequence[Mark], sent: Sequence[Mark]) -> tuple[int, Mark | None]:
+    """For an agent: how many messages are known, and the last of those if it ends their path."""
+    asked, last = _last_question(sent), _last_question(stored)
+    if asked is not None and asked < len(sent) - 1:  # a run is under way, or over
+        if last is not None and (same := shared_start(stored[last:], sent[asked:])):
+            return asked + same, stored[last + same - 1]
+        sent = sent[: asked + 1]  # its replies are new, even if the model has said them before
+    if any(mark.is_reply for mark in sent):
+        if not any(map(_is_result, sent)):  # many applications keep only what was said
+            stored = _without_tools(stored)
+        known, kept, _ = align_history(stored, sent)
+        if known:
+            return known, stored[kept - 1]
+    return shared_start(stored[-1:], sent), None
+
+
+def shared_start(stored: Sequence[Mark], sent: Sequence[Mark]) -> int:
+    pairs = zip(stored, sent, strict=False)
+    return len(list(takewhile(bool, (one.fingerprint == two.fingerprint for one, two in pairs))))
+
+
 def repeats_request(stored: Sequence[Mark], sent: Sequence[Mark]) -> bool:
     """Whether the session holds this request, its answer if any, and nothing else."""
     return _prints(without_answer(stored)) == _prints(sent)
@@ -69,13 +93,8 @@ def without_answer(stored: Sequence[Mark]) -> Sequence[Mark]:
 def _go_on(
     stored: Sequence[Mark], kept: int, sent: Sequence[Mark], known: int, anchor: Mark
 ) -> Alignment:
-    while (
-        kept < len(stored)
-        and known < len(sent)
-        and stored[kept].fingerprint == sent[known].fingerprint
-    ):
-        kept, known = kept + 1, known + 1
-    return Alignment(known, kept, anchor)
+    same = shared_start(stored[kept:], sent[known:])
+    return Alignment(known + same, kept + same, anchor)
 
 
 def _agreement(stored: Sequence[Mark], twin: int, sent: Sequence[Mark], at: int) -> int:
@@ -85,6 +104,23 @@ def _agreement(stored: Sequence[Mark], twin: int, sent: Sequence[Mark], at: int)
         n for n in range(reach) if stored[twin - n].fingerprint != sent[at - n].fingerprint
     )
     return next(differing, reach)
+
+
+def _last_question(marks: Sequence[Mark]) -> int | None:
+    return next((at for at in reversed(range(len(marks))) if marks[at].is_question), None)
+
+
+def _is_result(mark: Mark) -> bool:
+    return not (mark.is_reply or mark.is_question)
+
+
+def _without_tools(marks: Sequence[Mark]) -> list[Mark]:
+    """A reply that a result follows is its call."""
+    return [
+        mark
+        for at, mark in enumerate(marks)
+        if mark.is_question or not any(map(_is_result, marks[at : at + 2]))
+    ]
 
 
 def _prints(marks: Sequence[Mark]) -> list[str]:

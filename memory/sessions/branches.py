@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, select, text, update
 
 from contextmode.memory.facts.claims import remove_claims
 from contextmode.memory.recall.entries import Scope, remove_entries
@@ -22,13 +22,12 @@ _RECENT_SESSIONS = 200
 _TELLING_TURNS = 4
 _EXTRA_STORED = 500
 
-_LATEST_MARKS = (
-    select(events.c.fingerprint, events.c.type, events.c.position, events.c.key)
-    .where(events.c.session_id == bindparam("session"), ~events.c.abandoned)
-    .where(events.c.type != "system_event", events.c.type != "retrieved_doc")
-    .order_by(events.c.position.desc())
-    .limit(bindparam("limit"))
+MARKS = select(events.c.fingerprint, events.c.type, events.c.position, events.c.key).where(
+    events.c.session_id == bindparam("session"),
+    ~events.c.abandoned,
+    text("type NOT IN ('system_event', 'retrieved_doc')"),
 )
+_LATEST_MARKS = MARKS.order_by(events.c.position.desc()).limit(bindparam("limit"))
 _RECENT = (
     select(sessions.c.id)
     .where(sessions.c.scope_id == bindparam("scope"))
@@ -48,10 +47,13 @@ _CANDIDATES = (
 
 def marks_of(connection: Connection, session_id: int, sent: int) -> list[Mark]:
     rows = connection.execute(_LATEST_MARKS, {"session": session_id, "limit": sent + _EXTRA_STORED})
-    return [
-        Mark(fingerprint, kind == "assistant_output", position, key.startswith(REPLY_ID))
-        for fingerprint, kind, position, key in reversed(rows.all())
-    ]
+    return [stored_mark(*row) for row in reversed(rows.all())]
+
+
+def stored_mark(fingerprint: str, kind: str, position: int, key: str) -> Mark:
+    """From a row of `MARKS`."""
+    is_reply, is_question = kind == "assistant_output", kind == "user_input"
+    return Mark(fingerprint, is_reply, is_question, position, key.startswith(REPLY_ID), key)
 
 
 def recognise(

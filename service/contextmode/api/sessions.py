@@ -18,6 +18,7 @@ from contextmode.memory.sessions.records import SessionInfo
 from contextmode.memory.summaries.records import Summary
 from contextmode.memory.validation import Checked, Id
 from contextmode.policy import Policy, PolicyOrName
+from contextmode.relay.thread import Thread
 from contextmode.retrieval.tokens import names_a_file
 from contextmode.session import Session
 
@@ -48,6 +49,10 @@ class EventsBody(Opening, Batch):
     pass
 
 
+class ThreadBody(Opening, Thread):
+    pass
+
+
 class ContextBody(Opening, ContextRequest):
     @property
     def asked(self) -> dict[str, Any]:
@@ -57,6 +62,11 @@ class ContextBody(Opening, ContextRequest):
 @dataclass(frozen=True)
 class Events:
     events: list[Event]
+
+
+@dataclass(frozen=True)
+class Followed:
+    placed: bool
 
 
 @dataclass(frozen=True)
@@ -116,6 +126,12 @@ def show_policy(engine: Engine, id: str) -> dict[str, Any]:
 def add_events(engine: Engine, id: str, data: EventsBody) -> Events:
     """Store events, all or none."""
     return Events(data.open(engine, id).extend(data.events))
+
+
+@post("/thread", status_code=200, sync_to_thread=True)
+def follow_thread(engine: Engine, id: str, data: ThreadBody) -> Followed:
+    """For the LangChain middleware: store an agent's new messages, and abandon dropped ones."""
+    return Followed(engine.relay.follow(path_id(id), **dict(data)))
 
 
 @get("/events", sync_to_thread=True)
@@ -198,6 +214,7 @@ router = Router(
         open_session,
         show_policy,
         add_events,
+        follow_thread,
         list_events,
         build_context,
         preview_context,

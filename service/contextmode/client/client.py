@@ -7,6 +7,7 @@ from contextmode.client.archive import RemoteArchive
 from contextmode.client.calls import Connection, Remote, as_text, decoded, like, segment
 from contextmode.client.doctor import RemoteDoctor
 from contextmode.client.inspection import RemoteInspection
+from contextmode.client.relay import RemoteRelay
 from contextmode.client.sessions import RemoteSession
 from contextmode.documents import Documents
 from contextmode.engine import Engine
@@ -34,6 +35,7 @@ class Client(Remote):
         self.jobs = RemoteJobs(self._connection, "/v1/jobs")
         self.inspection = RemoteInspection(self._connection, "/v1")
         self.doctor = RemoteDoctor(self._connection, "/v1")
+        self.relay = RemoteRelay(self._connection, "/v1/sessions")
         self.archive = RemoteArchive(self._connection, "/v1")
 
     sessions = like(Engine.sessions, "GET", "/v1/sessions", "sessions")

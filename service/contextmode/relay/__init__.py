@@ -1,1 +1,1 @@
-"""The proxy's rules: record a chat request's new messages, and give it memory."""
+"""Record what is new in a chat request or an agent's thread, and give a request memory."""

@@ -1,20 +1,28 @@
 """Record what is new in a request, and then its reply."""
 
 import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
 
 from contextmode.errors import ConflictError
 from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.recall.entry_index import ScopeMovedError
 from contextmode.memory.sessions import alignment, branches, log, records
 from contextmode.memory.sessions.alignment import Alignment, Mark
-from contextmode.memory.sessions.events import Batch, NewEvent
+from contextmode.memory.sessions.events import Batch, Event, NewEvent
 from contextmode.memory.sessions.messages import Message
 from contextmode.memory.sessions.records import SessionKey, SessionState
 from contextmode.memory.store import Store
+from contextmode.memory.validation import Id
 from contextmode.policies import Policies
+from contextmode.policy import PolicyOrName
 from contextmode.relay.prompts import Conversation, Prompt, upstream_prompt
 from contextmode.relay.request import ChatRequest, storable
+from contextmode.relay.thread import Thread, catch_up
 from contextmode.retrieval.terms import words_of
 
 _BRIEF_WORDS = 2  # "yes" or "好的" may well be said twice; a longer opening is being asked again
@@ -29,6 +37,13 @@ class Exchange:
     reply_id: str = ""
     session_id: int = 0
     scope_id: int = 0
+
+
+class _Following(Thread):
+    id: Id
+    user: Id | None = None
+    policy: PolicyOrName | None = None
+    group: Id | None = None
 
 
 class Relay:
@@ -74,6 +89,18 @@ class Relay:
                 log.append(connection, state, [prepared])
         self._store.workers.wake()
 
+    def follow(self, id: str, **fields: Any) -> bool:
+        """Record an agent's `Thread`. False if more of it is needed to find its place."""
+        asked = _Following.of(id=id, **fields)
+        stored = None if asked.policy is None else self._policies.to_stored(asked.policy)
+        key = SessionKey(self._tenant, asked.id, asked.user, stored, asked.group)
+        with self._writing(key) as (connection, state):
+            if asked.policy is not None:
+                self._policies.hold_function(key, asked.policy)
+            if new := catch_up(connection, state, asked, self._store.masked):
+                self._append(connection, state, new)
+        return new is not None
+
     def _prompt(
         self, request: ChatRequest, state: SessionState, positions: list[int] | None
     ) -> Prompt:
@@ -92,32 +119,41 @@ class Relay:
         self, key: SessionKey, request: ChatRequest, marks: list[Mark]
     ) -> tuple[SessionState, list[int], bool]:
         """The session afterwards, the sent messages' positions, and if they are its history."""
-        with self._store.database.reading() as connection:
-            scope_id = records.lockable_scope(records.find_session(connection, key), key)
-        with self._store.database.writing(scope_id) as connection:
-            state = records.open_session(connection, key)
-            if state.user != key.user:
-                raise ConflictError(
-                    f"user: session {key.name!r} belongs to a user, who must be named"
-                )
+        with self._writing(key) as (connection, state):
             stored = branches.marks_of(connection, state.id, len(marks))
             (known, kept, _), whole = _align(state, stored, marks, request)
             if kept < len(stored):
                 branches.abandon(connection, state, stored[kept].position)
             if whole and not state.resends and any(mark.is_reply for mark in marks):
                 branches.note_resending(connection, state)
-            counter = self._policies.counter(self._policies.of(state))
-            new = Batch.of(events=map(storable, request.said[known:])).events
-            added = log.append(
-                connection,
-                state,
-                [log.prepare(event, key.name, counter, self._store.masked) for event in new],
-            )
+            new = map(storable, request.said[known:])
+            added = self._append(connection, state, new)
             state = records.get_session(connection, key)
-        self._store.workers.wake()
         path = [mark.position for mark in stored[:kept]] + [event.position for event in added]
         count = len(marks)
         return state, path[-count:] if len(path) >= count else list(range(1, count + 1)), whole
+
+    @contextmanager
+    def _writing(self, key: SessionKey) -> Iterator[tuple[Connection, SessionState]]:
+        with self._store.database.reading() as connection:
+            scope_id = records.lockable_scope(records.find_session(connection, key), key)
+        with self._store.database.writing(scope_id) as connection:
+            state = records.open_session(connection, key)
+            # Elsewhere a missing user means the stored one, which here would show their memory.
+            if state.user != key.user:
+                raise ConflictError(
+                    f"user: session {key.name!r} belongs to a user, who must be named"
+                )
+            yield connection, state
+        self._store.workers.wake()
+
+    def _append(
+        self, connection: Connection, state: SessionState, new: Iterable[Message]
+    ) -> list[Event]:
+        counter = self._policies.counter(self._policies.of(state))
+        events = Batch.of(events=new).events
+        prepared = [log.prepare(each, state.name, counter, self._store.masked) for each in events]
+        return log.append(connection, state, prepared)
 
 
 def _align(

@@ -38,7 +38,13 @@ class ChatRequest(Checked):
 
     def marks(self, masked: Callable[[Message], Message]) -> list[Mark]:
         """By which the messages are known among those stored."""
-        return [Mark(fingerprint(masked(storable(m))), m["role"] == "assistant") for m in self.said]
+        return [mark_of(message, masked) for message in self.said]
+
+
+def mark_of(message: Message, masked: Callable[[Message], Message]) -> Mark:
+    role = message["role"]
+    said = storable(message) or {"role": role, "content": None}
+    return Mark(fingerprint(masked(said)), role == "assistant", role == "user")
 
 
 def storable(message: Message) -> Message:

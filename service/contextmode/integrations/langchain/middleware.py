@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
-from contextmode.errors import ConflictError, InvalidInputError
-from contextmode.integrations.langchain.transcript import parted, restored, unrecorded
+from contextmode.errors import InvalidInputError
+from contextmode.integrations.langchain.transcript import as_events, is_end_of, parted, restored
+from contextmode.memory.sessions.threads import SOUGHT_BY_ID
 
 if TYPE_CHECKING:
     from contextmode.engine import Engine
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
+
+_USUAL_NEWS = 6
 
 
 class ContextModeMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
@@ -60,23 +64,21 @@ class ContextModeMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         user = _of_run(runtime, "user_id")
         if id is None:
             raise InvalidInputError("thread_id: give one in the run's `configurable` or context")
-        # The engine would take a missing user to mean the stored one, and show their memory.
-        if user is None and self._engine.session(id).user is not None:
-            raise ConflictError(
-                f"user_id: session {id!r} belongs to a user, and the run names none"
-            )
-        session = self._engine.session(id, user=user, policy=self._policy)
-        if new := unrecorded(messages, session.events(), edits=edits):
-            session.extend(new)
-        return session
+        follow = partial(self._engine.relay.follow, id, user=user, policy=self._policy, edits=edits)
+        # Most calls add a message or two, so the end of the conversation is enough to place them.
+        for size in (_USUAL_NEWS, SOUGHT_BY_ID, len(messages)):
+            if follow(messages=as_events(messages[-size:]), partial=size < len(messages)):
+                break
+        return self._engine.session(id, user=user, defer=True)
 
     def _budgeted(self, request: Request) -> Request:
-        before, recorded, after = parted(request.messages, request.state["messages"])
-        session = self._record(recorded, request.runtime, edits=True)
+        state = request.state["messages"]
+        before, recorded, after = parted(request.messages, state)
+        session = self._record(recorded, request.runtime, edits=is_end_of(recorded, state))
         given = (request.system_message, *request.messages)
-        system = [m for m in given if isinstance(m, SystemMessage)]
+        system = [m for m in given if m is not None and m.type == "system"]
 
-        # Named, since after a return to a checkpoint the session's last event is a later one.
+        # Named, since the session's last event may be another run's, or the application's own.
         last = recorded[-1] if recorded else None
         asked = convert_to_openai_messages(last) if isinstance(last, HumanMessage) else {}
         # What is sent with this call alone is charged as tools are: whole, and never stored.
