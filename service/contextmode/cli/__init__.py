@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -54,6 +55,23 @@ app.add_typer(facts.facts, name="facts")
 app.add_typer(keys.keys, name="keys")
 app.add_typer(agents.group, name="group")
 app.add_typer(agents.tools, name="tools")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"contextmode {version('contextmode')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Options of the program itself."""
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from contextmode.cli.common import (
     parse_json,
     report,
     text_or_stdin,
+    value_or_stdin,
 )
 from contextmode.context import preview
 
@@ -31,15 +32,18 @@ def set_entry(
     name: str,
     key: str,
     value: Annotated[
-        str | None, typer.Argument(help="Text; leave it out to remove the key.")
+        str | None, typer.Argument(help="Text, or - to read it; leave it out to remove the key.")
     ] = None,
     by: Annotated[str | None, typer.Option(help="Who writes.")] = None,
-    based_on: Annotated[int | None, typer.Option(help="Mark a conflict if it is old.")] = None,
-    if_version: Annotated[int | None, typer.Option(help="Refuse if it is old.")] = None,
+    based_on: Annotated[
+        int | None, typer.Option(help="Mark a conflict if this version is old.")
+    ] = None,
+    if_version: Annotated[int | None, typer.Option(help="Refuse if this version is old.")] = None,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
     """Write a key, and print its new version."""
+    value = value and value_or_stdin(value)
     with open_engine(data, create=True) as engine:
         entry = engine.group(name).set(key, value, by=by, based_on=based_on, if_version=if_version)
     report(as_json, entry, [str(entry.version)])

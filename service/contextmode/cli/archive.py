@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from contextmode.cli.common import DEFAULT_DATA, AsJson, Data, User, open_engine, report
+from contextmode.cli.common import DEFAULT_DATA, AsJson, Data, open_engine, report
 from contextmode.errors import AccessError, UnavailableError
 
 if TYPE_CHECKING:
@@ -18,18 +18,18 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file i
 
 
 def export(
-    user: User = None,
+    user: Annotated[str | None, typer.Option("--user", "-u", help="Only this one.")] = None,
     tenant: Annotated[str | None, typer.Option(help="Only this one, and no keys.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Standard output if left out.")
     ] = None,
     vectors: Annotated[
-        bool, typer.Option("--vectors", help="Include them, so that none is made again.")
+        bool, typer.Option("--vectors", help="Include vectors, so that none is made again.")
     ] = False,
     overwrite: Overwrite = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
-    """Write one user, one tenant or the whole store as JSON lines, which `import` reads."""
+    """Write a user, a tenant or the whole store as JSON lines. `import` reads them."""
     from contextmode.archive import archive
     from contextmode.settings import load_settings, opened_database
 
@@ -54,7 +54,7 @@ def backup(
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
-    """Copy the whole store to one file, even while it is being served."""
+    """Copy the whole store to one file. A server may go on writing meanwhile."""
     from contextmode.archive import backups
 
     backups.backup(data, file, overwrite=overwrite)

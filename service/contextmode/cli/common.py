@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -71,6 +72,12 @@ def _client(url: str, settings: "Settings") -> "Engine":
     return cast("Engine", client)  # it has the same calls
 
 
+def catch_up(engine: "Engine") -> None:
+    """Before a read, wait for the background work that earlier commands left."""
+    with suppress(AccessError):  # a read-only key may not ask, and its server does the work anyway
+        engine.settle()
+
+
 def show(text: str) -> None:
     """Print stored text without letting it drive the terminal."""
     print(_CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n")))
@@ -94,6 +101,11 @@ def text_or_stdin(argument: str) -> str:
         return sys.stdin.buffer.read().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InvalidInputError(f"standard input: is not UTF-8 (byte {error.start})") from None
+
+
+def value_or_stdin(argument: str) -> str:
+    """A piped value's last line break is the shell's, and no part of it."""
+    return text_or_stdin(argument).rstrip("\r\n") if argument == "-" else argument
 
 
 def parse_json(option: str, text: str | None) -> Any:

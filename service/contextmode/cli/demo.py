@@ -53,7 +53,7 @@ def demo(
     ] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
 ) -> None:
-    """Play a short support story, and show each prompt with its reasons."""
+    """Play a short support story. Each prompt is shown with its reasons."""
     from contextmode.engine import Engine
 
     with ExitStack() as opened:

@@ -16,9 +16,11 @@ from contextmode.cli.common import (
     Filter,
     Focus,
     Limit,
+    catch_up,
     open_engine,
     parse_json,
     report,
+    text_or_stdin,
 )
 from contextmode.errors import InvalidInputError
 
@@ -64,7 +66,7 @@ def ingest(
 
 
 def ask(
-    question: str,
+    question: Annotated[str, typer.Argument(help="The question, or - to read standard input.")],
     collection: Collection = None,
     user: Owner = None,
     filter: Filter = None,
@@ -73,8 +75,11 @@ def ask(
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
-    """Print a cited answer if a language model is configured, and otherwise the passages."""
-    wanted = parse_json("filter", filter)
+    """Answer a question from the documents.
+
+    Prints a cited answer if a language model is configured, and otherwise the passages.
+    """
+    question, wanted = text_or_stdin(question), parse_json("filter", filter)
     with open_engine(data) as engine:
         _wait_for_vectors(engine)
         answer = engine.ask(
@@ -146,7 +151,7 @@ def _ingest(engine: "Engine", path: Path, options: "Options") -> "list[FileRepor
 def _wait_for_vectors(engine: "Engine") -> None:
     from tqdm import tqdm
 
-    settling = threading.Thread(target=engine.settle, daemon=True)
+    settling = threading.Thread(target=catch_up, args=[engine], daemon=True)
     settling.start()
     total = engine.health().unindexed
     with tqdm(

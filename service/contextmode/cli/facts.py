@@ -1,6 +1,8 @@
 """Commands about facts, profiles, conflicts and sources."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,27 +15,31 @@ from contextmode.cli.common import (
     Limit,
     SessionId,
     User,
+    catch_up,
     open_engine,
     parse_json,
     report,
     text_or_stdin,
+    value_or_stdin,
 )
 from contextmode.context import Conflict, preview
 
 if TYPE_CHECKING:
+    from contextmode.engine import Engine
     from contextmode.memory.facts.claims import Fact
 
 facts = typer.Typer(help="Claims about a user or a subject.", no_args_is_help=True)
 
 Subject = Annotated[str | None, typer.Option(help="What it is about, if not a user.")]
 Source = Annotated[str | None, typer.Option(help="Who says so, such as crm.")]
+Value = Annotated[str, typer.Argument(help="The value, or - to read standard input.")]
 OneValue = Annotated[str | None, typer.Argument(help="One of the key's values; all by default.")]
 
 
 @facts.command()
 def add(
     key: Annotated[str, typer.Argument(help="`note` for free text.")],
-    value: str,
+    value: Value,
     user: User = None,
     subject: Subject = None,
     source: Source = None,
@@ -48,6 +54,7 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Record a claim."""
+    value = value_or_stdin(value)
     with open_engine(data, create=True) as engine:
         fact = engine.facts.add(
             key, value, user=user, subject=subject, source=source, confidence=confidence,
@@ -67,8 +74,7 @@ def get(
     as_json: AsJson = False,
 ) -> None:
     """Print the value that holds."""
-    with open_engine(data) as engine:
-        engine.settle()
+    with _settled(data) as engine:
         found = list(filter(None, [engine.facts.get(key, user=user, subject=subject, at=at)]))
     report(as_json, {"facts": found}, (str(fact.value) for fact in found))
 
@@ -82,7 +88,7 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """Print every claim, retraction and resolution."""
-    with open_engine(data) as engine:
+    with _settled(data) as engine:
         found = engine.facts.history(key, user=user, subject=subject)
     report(as_json, {"facts": found}, _lines(found))
 
@@ -90,14 +96,15 @@ def history(
 @facts.command()
 def resolve(
     key: str,
-    value: str,
+    value: Value,
     user: User = None,
     subject: Subject = None,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
     """Settle a fact on a value."""
-    with open_engine(data) as engine:
+    value = value_or_stdin(value)
+    with _settled(data) as engine:
         fact = engine.facts.resolve(key, value, user=user, subject=subject)
     report(as_json, fact, _lines([fact]))
 
@@ -108,11 +115,11 @@ def pin(
     value: OneValue = None,
     user: User = None,
     subject: Subject = None,
-    pinned: Annotated[bool, typer.Option("--on/--off")] = True,
+    pinned: Annotated[bool, typer.Option("--on/--off", help="Pin it, or unpin it.")] = True,
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Keep a fact in every prompt."""
-    with open_engine(data) as engine:
+    with _settled(data) as engine:
         engine.facts.pin(key, value, pinned=pinned, user=user, subject=subject)
 
 
@@ -126,7 +133,7 @@ def retract(
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Take a fact back. Its history stays."""
-    with open_engine(data) as engine:
+    with _settled(data) as engine:
         engine.facts.retract(key, value, source=source, user=user, subject=subject)
 
 
@@ -150,8 +157,7 @@ def sync(
 
 def profile(user: str, at: At = None, data: Data = DEFAULT_DATA, as_json: AsJson = False) -> None:
     """Print all that holds of a user."""
-    with open_engine(data) as engine:
-        engine.settle()
+    with _settled(data) as engine:
         found = engine.profile(user, at=at)
     report(as_json, found, _lines(found.facts + found.denied))
 
@@ -159,14 +165,14 @@ def profile(user: str, at: At = None, data: Data = DEFAULT_DATA, as_json: AsJson
 def conflicts(
     user: User = None,
     subject: Subject = None,
+    key: Annotated[str | None, typer.Option(help="Only those about this key.")] = None,
     limit: Limit = 100,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
     """List disagreements, each with its winner and why."""
-    with open_engine(data) as engine:
-        engine.settle()
-        found = engine.conflicts(user=user, subject=subject, limit=limit)
+    with _settled(data) as engine:
+        found = engine.conflicts(user=user, subject=subject, key=key, limit=limit)
     report(as_json, {"conflicts": found}, map(_conflict_line, found))
 
 
@@ -193,6 +199,14 @@ def handoff(session: SessionId, data: Data = DEFAULT_DATA, as_json: AsJson = Fal
         *(f"{event.source}: {preview(str(event.content or ''), 300)}" for event in given.events),
     ]
     report(as_json, given, lines)
+
+
+@contextmanager
+def _settled(data: Path) -> Iterator["Engine"]:
+    """With the facts of the turns that earlier commands added, which are extracted in a job."""
+    with open_engine(data) as engine:
+        catch_up(engine)
+        yield engine
 
 
 def _lines(found: "Iterable[Fact]") -> Iterator[str]:

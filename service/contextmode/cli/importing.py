@@ -34,7 +34,10 @@ def import_history(
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
-    """Import an export of contextmode, ChatGPT or mem0, or transcripts. Nothing is added twice."""
+    """Import transcripts and exports.
+
+    It reads CSV, JSON lines, and exports of contextmode, ChatGPT and mem0. Nothing is added twice.
+    """
     from tqdm import tqdm
 
     from contextmode.importing.exports import holds_export, import_export

@@ -19,7 +19,9 @@ keys = typer.Typer(help="Create, list and revoke the server's keys.", no_args_is
 
 @keys.command()
 def create(
-    tenant: Annotated[str, typer.Option(help="Whose data it opens; so far, `default`'s.")],
+    tenant: Annotated[
+        str, typer.Option(help="Whose data it opens; `default` if you use no tenants.")
+    ],
     name: Annotated[str | None, typer.Option(help="A label for the list.")] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="It stores nothing.")] = False,
     rate: Annotated[int | None, typer.Option(help="Requests a minute, at most.")] = None,

@@ -15,7 +15,7 @@ def mcp(
         bool, typer.Option("--allow-changes", help="Add the tools resolve and forget.")
     ] = False,
 ) -> None:
-    """Serve one user's memory to an MCP host, on standard input and output."""
+    """Serve one user's memory to an MCP host. It speaks on standard input and output."""
     from contextmode.integrations.mcp import memory_server
 
     with open_engine(data, create=True) as engine:

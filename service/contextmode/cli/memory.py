@@ -17,6 +17,7 @@ from contextmode.cli.common import (
     PolicyName,
     SessionId,
     User,
+    catch_up,
     open_engine,
     parse_json,
     report,
@@ -84,7 +85,7 @@ def context(
     text = None if input is None else text_or_stdin(input)
     with open_engine(data, create=True) as engine:
         chat = engine.session(session, user=user, policy=policy, group=group, defer=True)
-        engine.settle()
+        catch_up(engine)
         built = chat.context(
             text,
             max_tokens=max_tokens,
@@ -97,7 +98,7 @@ def context(
 
 
 def search(
-    query: Annotated[str, typer.Argument(help="What to look for.")],
+    query: Annotated[str, typer.Argument(help="What to look for, or - to read standard input.")],
     user: User = None,
     collection: Collection = None,
     filter: Filter = None,
@@ -107,8 +108,9 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search a user's memory, a collection of documents, or both."""
+    query = text_or_stdin(query)
     with open_engine(data) as engine:
-        engine.settle()
+        catch_up(engine)
         hits = engine.search(
             query,
             user=user,

@@ -12,6 +12,7 @@ from contextmode.cli.common import (
     Limit,
     SessionId,
     User,
+    catch_up,
     open_engine,
     report,
 )
@@ -52,7 +53,7 @@ def summary(
         chat = engine.session(session, defer=True)
         if again:
             chat.resummarise()
-        engine.settle()
+        catch_up(engine)
         text, segments = chat.summary, chat.summaries()
     report(as_json, {"summary": text, "summaries": segments}, filter(None, [text]))
 
@@ -69,7 +70,7 @@ def audit(
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
-    """Sample summaries beside their sources, and list the entities that they lost."""
+    """Sample summaries beside their sources. The entities that they lost are listed."""
     with open_engine(data) as engine:
         audited = engine.audit(session=session, limit=limit)
     lines = (
@@ -89,7 +90,7 @@ def plan(
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
 ) -> None:
-    """Work out the window needed, from these figures or from the stored sessions."""
+    """Work out the window needed. Figures left out are measured on the stored sessions."""
     from contextmode.planning import PlanRequest, make_plan
 
     asked = PlanRequest(turn_tokens=turn_tokens, turns=turns, safety=safety, concurrent=concurrent)

@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-from contextmode.cli.common import DEFAULT_DATA, AsJson, Data, User, open_engine, report
+from contextmode.cli.common import DEFAULT_DATA, AsJson, Data, open_engine, report
 
 
 def forget(
-    user: User = None,
-    session: Annotated[str | None, typer.Option("--session", "-s", help="Only this one.")] = None,
-    event: Annotated[str | None, typer.Option(help="Only this event of the session.")] = None,
+    user: Annotated[str | None, typer.Option("--user", "-u", help="Erase this user.")] = None,
+    session: Annotated[
+        str | None, typer.Option("--session", "-s", help="Erase only this session.")
+    ] = None,
+    event: Annotated[str | None, typer.Option(help="Erase only this event of the session.")] = None,
     wait: Annotated[bool, typer.Option(help="Purge the files now, and wait for it.")] = True,
     data: Data = DEFAULT_DATA,
     as_json: AsJson = False,
