@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 
 from contextmode.memory.language.numerals import with_digits
-from contextmode.memory.language.rules import Pattern, compiled, expand, load, narrow
+from contextmode.memory.language.patterns import Pattern, compiled, expand, load, narrow
 from contextmode.retrieval.terms import split_terms
 
 _READ_CHARS = 2000  # several times a passage

@@ -10,7 +10,7 @@ from contextmode.memory.language.afterthoughts import Recent, afterthoughts
 from contextmode.memory.language.fields import Fields
 from contextmode.memory.language.grammar import grammar
 from contextmode.memory.language.mentions import IMPLIED, Mention, Reader, lookalike
-from contextmode.memory.language.rules import narrow
+from contextmode.memory.language.patterns import narrow
 from contextmode.memory.language.secrets import holds_secret
 from contextmode.memory.language.turn import Turn
 from contextmode.memory.language.withdrawals import withdrawals

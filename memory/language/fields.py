@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import field_validator
 
+from contextmode.memory.language.patterns import load, narrow, whole
 from contextmode.memory.language.phones import normal_phone
-from contextmode.memory.language.rules import load, narrow, whole
 from contextmode.memory.validation import Checked
 from contextmode.retrieval.errors import InvalidInputError
 from contextmode.retrieval.terms import fold

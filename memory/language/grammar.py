@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from contextmode.memory.language.fields import Fields, shape_of
-from contextmode.memory.language.rules import Pattern, compiled, expand, literals, load
+from contextmode.memory.language.patterns import Pattern, compiled, expand, literals, load
 
 
 @dataclass(frozen=True, slots=True)

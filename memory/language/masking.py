@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from contextmode.memory.language.rules import narrow
+from contextmode.memory.language.patterns import narrow
 from contextmode.memory.language.secrets import card_spans, national_id_spans
 
 Value = TypeVar("Value")

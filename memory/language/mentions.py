@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from contextmode.memory.language.grammar import FieldRules
-from contextmode.memory.language.rules import NOTHING
 from contextmode.memory.language.turn import REACH_CHARS, Turn
+from contextmode.memory.rules import NOTHING
 
 # How sure each kind of evidence makes us.
 STATED = 0.9

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from contextmode.memory.language.rules import Pattern, compiled, expand, load, narrow
+from contextmode.memory.language.patterns import Pattern, compiled, expand, load, narrow
 
 
 def holds_secret(text: str) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from contextmode.memory.language.grammar import Grammar
 from contextmode.memory.language.numerals import with_digits
-from contextmode.memory.language.rules import compiled, literals, narrow
+from contextmode.memory.language.patterns import compiled, literals, narrow
 from contextmode.memory.language.secrets import secret_spans
 
 Span = tuple[int, int]

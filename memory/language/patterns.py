@@ -1,4 +1,4 @@
-"""Load the rule files beside this module. Their patterns are regular expressions, except that
+"""The notation of the rule files beside this module: regular expressions, except that
 
 - `{name}` stands for an entry of the file's `[words]`, and a list for any one of its items;
 - `(...)` only groups, and `«...»` marks the value; write a literal bracket as `\\(`;
@@ -6,16 +6,13 @@
 """
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
-from functools import cache
-from importlib.resources import files
 from typing import Any
+
+from contextmode.memory.rules import any_of, read_rules
 
 Pattern = re.Pattern[str]
 Source = str | list[str]
-
-NOTHING = re.compile(r"\A(?!)")  # anchored, so that a search fails at once
 
 _WORD = re.compile(r"\{([a-z_]+)\}")
 _GROUP = re.compile(r"(?<!\\)\((?!\?)")
@@ -25,9 +22,8 @@ _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
 }
 
 
-@cache
 def load(name: str) -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath(f"{name}.toml").read_text("utf-8"))
+    return read_rules(__package__, f"{name}.toml")
 
 
 def expand(source: Source, words: Mapping[str, Source]) -> str:
@@ -38,8 +34,7 @@ def expand(source: Source, words: Mapping[str, Source]) -> str:
 
 def compiled(patterns: Iterable[str]) -> Pattern:
     """One pattern that matches any of the expanded ones."""
-    source = "|".join(patterns)
-    return re.compile(source, re.IGNORECASE | re.ASCII) if source else NOTHING
+    return any_of(patterns, re.ASCII)
 
 
 def literals(phrases: Iterable[str]) -> str:
