@@ -63,6 +63,23 @@ def test_if_version_refuses_and_so_loses_no_update(engine, user):
     assert repr(group.get("count").value) == "1.0"
 
 
+def test_entries_can_be_read_a_page_at_a_time(engine, user):
+    group = engine.group(user)
+    for key in "abcde":
+        group.set(key, 1)
+    group.set("b", None)
+
+    def keys(**page):
+        return "".join(entry.key for entry in group.entries(**page))
+
+    pages = keys(limit=2), keys(after="d", limit=2), keys(after="a", limit=2)
+    assert (keys(), pages) == ("edca", ("ed", "ca", ""))
+    with pytest.raises(NotFoundError, match="after"):
+        keys(after="z")
+    with pytest.raises(InvalidInputError, match="limit"):
+        keys(limit=0)
+
+
 def test_a_long_result_is_distilled_and_stays_fetchable(chat):
     run = chat.tools.record("scan", {"site": "Leeds"}, REPORT, task="audit")
     assert (run.distilled, run.used) == (True, False)
@@ -174,6 +191,8 @@ def test_over_http(client, user):
     assert client.post(group, json={"key": "k", "value": [1]}).json()["version"] == 1
     assert client.post(group, json={"key": "k", "value": 2, "if_version": 0}).status_code == 409
     assert client.get(group).json()["entries"][0]["value"] == [1]
+    assert client.get(group, params={"limit": 1}).json()["next"] == "k"
+    assert client.get(group, params={"limit": 1, "next": "k"}).json()["next"] is None
     client.post(
         f"{path}/events", json={"events": [{"role": "user", "content": "Order A-1042 is late."}]}
     )

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import field_validator
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from contextmode.memory.errors import ConflictError
+from contextmode.memory.errors import ConflictError, NotFoundError
 from contextmode.memory.sessions.messages import readable
 from contextmode.memory.storage.tables import group_entries
 from contextmode.memory.validation import Checked, Count, Id, Json
@@ -58,10 +58,20 @@ _NEWEST = _OF_GROUP.where(~group_entries.c.removed).order_by(group_entries.c.id.
 
 
 def entries_of(
-    connection: Connection, tenant: str, group: str, limit: int | None = None
+    connection: Connection,
+    tenant: str,
+    group: str,
+    limit: int | None = None,
+    after: str | None = None,
 ) -> list[GroupEntry]:
-    """The most recently written first."""
-    rows = connection.execute(_NEWEST.limit(limit), {"tenant": tenant, "group": group})
+    """The most recently written first, from the one that follows the key `after`."""
+    page = _NEWEST
+    if after is not None:
+        cursor = select(group_entries.c.id).filter_by(tenant=tenant, group=group, key=after)
+        if (id := connection.scalar(cursor)) is None:
+            raise NotFoundError(f"after: there is no key {after!r} in this group")
+        page = page.where(group_entries.c.id < id)
+    rows = connection.execute(page.limit(limit), {"tenant": tenant, "group": group})
     return [_entry(row) for row in rows.mappings()]
 
 

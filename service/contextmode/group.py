@@ -5,7 +5,12 @@ from typing import Any
 from contextmode.memory.agents import groups
 from contextmode.memory.agents.groups import GroupEntry, GroupWrite
 from contextmode.memory.store import Store
-from contextmode.memory.validation import checked_id
+from contextmode.memory.validation import Checked, Id, PageSize, checked_id
+
+
+class _Page(Checked):
+    after: Id | None
+    limit: PageSize | None
 
 
 class Group:
@@ -39,7 +44,8 @@ class Group:
             entry = groups.find_entry(connection, self._tenant, self.name, checked_id("key", key))
         return entry if entry and entry.value is not None else None
 
-    def entries(self) -> list[GroupEntry]:
-        """The most recently written first."""
+    def entries(self, *, after: str | None = None, limit: int | None = None) -> list[GroupEntry]:
+        """The most recently written first. `after` is the last key of the page before."""
+        page = _Page.of(after=after, limit=limit)
         with self._database.reading() as connection:
-            return groups.entries_of(connection, self._tenant, self.name)
+            return groups.entries_of(connection, self._tenant, self.name, page.limit, page.after)

@@ -22,6 +22,7 @@ class RunBody(Opening, NewRun):
 @dataclass(frozen=True)
 class Entries:
     entries: list[GroupEntry]
+    next: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,19 @@ class Result:
 
 
 @get("/", sync_to_thread=True)
-def list_entries(engine: Engine, name: str, key: str | None = None) -> Entries:
-    """The group's entries, or the one with this key."""
+def list_entries(
+    engine: Engine,
+    name: str,
+    key: str | None = None,
+    after: Annotated[str | None, Parameter(query="next")] = None,
+    limit: int | None = None,
+) -> Entries:
+    """The group's entries, newest first and paged if a `limit` is given, or the one with a key."""
     group = engine.group(path_id(name))
-    return Entries(group.entries() if key is None else list(filter(None, [group.get(key)])))
+    if key is not None:
+        return Entries(list(filter(None, [group.get(key)])))
+    found = group.entries(after=after, limit=limit)
+    return Entries(found, found[-1].key if len(found) == limit else None)
 
 
 @post("/", status_code=200, sync_to_thread=True)
