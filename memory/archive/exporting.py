@@ -243,9 +243,10 @@ class _Selection:
 
     def _syncs(self) -> Iterator[Record]:
         setting = tables.settings.c
-        marks = select(setting.key, setting.value).where(setting.key.startswith(SYNCED))
         owners = select(scopes.c.id, scopes.c.name).where(self._scopes, scopes.c.kind == "user")
         users = {str(id): name for id, name in self._rows(owners)}
+        start = SYNCED + (next(iter(users)) if len(users) == 1 else "")
+        marks = select(setting.key, setting.value).where(setting.key.startswith(start))
         for key, at in self._rows(marks.order_by(setting.key)):
             scope_id, _, source = key.removeprefix(SYNCED).partition(":")
             if scope_id in users:
@@ -291,7 +292,10 @@ class _Selection:
         if self._user is not None:
             whose = belonging(self._tenant, self._sessions, self._user)
         found = select(group_entries, whose.value.label("own"), whose.overwritten.label("was_own"))
-        for row in self._rows(found.where(entry.tenant == self._tenant).order_by(entry.id)):
+        found = found.where(entry.tenant == self._tenant)
+        if self._user is not None:
+            found = found.where(whose.value | whose.overwritten)
+        for row in self._rows(found.order_by(entry.id)):
             conflict = row.conflict if row.was_own else None
             if row.own:
                 own = _pick(row, "group key version by at")

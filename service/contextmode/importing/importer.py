@@ -27,6 +27,7 @@ _BATCH_EVENTS = 500  # well under the limit, so that other writers and the progr
 
 Progress = Callable[[int, int], None]
 _Events = dict[str, NewEvent]
+_Taken = dict[str, list[str]]  # the sessions that this file has used, with their imported ids
 
 
 @dataclass(slots=True)
@@ -69,7 +70,7 @@ def _store(
     unnamed = sum(each.label is None for each in history.conversations)
     if options.session is not None and unnamed > 1:
         raise InvalidInputError(f"holds {unnamed} conversations, and --session can name only one")
-    taken: set[str] = set()
+    taken: _Taken = {}
     # The session that the caller named goes first, as it alone can be refused.
     for conversation in sorted(history.conversations, key=lambda each: each.label is not None):
         events = dict(_with_ids(conversation.events))
@@ -79,9 +80,9 @@ def _store(
         else:
             session, stored = _session_for(engine, conversation, events, taken)
             report.anonymous += conversation.user is None
-        taken.add(session.id)
         report.sessions.append(session.id)
         yield 0, sum(events.pop(id, None) is not None for id in stored)
+        taken[session.id] = [*stored, *events]
         for batch in _batches(events):
             session.extend(batch)
             yield len(batch), 0
@@ -104,7 +105,7 @@ def _with_ids(events: list[NewEvent]) -> Iterator[tuple[str, NewEvent]]:
 
 
 def _session_for(
-    engine: "Engine", conversation: Conversation, events: _Events, taken: set[str]
+    engine: "Engine", conversation: Conversation, events: _Events, taken: _Taken
 ) -> tuple["Session", list[str]]:
     """The session that holds an earlier import of this conversation, or else an empty one.
 
@@ -120,7 +121,7 @@ def _session_for(
     while True:
         name = f"{conversation.label or 'import':.200}-{key}"
         session = engine.session(name, user=conversation.user, defer=True)
-        stored = _imported(session)
+        stored = taken[name] if name in taken else _imported(session)
         fork = next((id for id, held in zip(events, stored, strict=False) if id != held), None)
         if name not in taken and (fork is None or timed.intersection(stored)):
             return session, stored
@@ -161,7 +162,7 @@ def _store_notes(engine: "Engine", notes: list[NewClaim]) -> Iterator[tuple[int,
             held[user, fact.value].add(fact.at)
     for note in notes:
         times = held[note.user, note.value]
-        if times and note.at in (None, *times):
+        if times and (note.at is None or note.at in times):
             yield 0, 1
             continue
         fact = engine.facts.note(

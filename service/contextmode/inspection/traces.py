@@ -1,7 +1,9 @@
 """Read traces, and look up the text that their ids name."""
 
 import json
+import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -13,11 +15,15 @@ from contextmode.memory.facts.claims import claims_of
 from contextmode.memory.sessions.messages import searchable_text
 from contextmode.memory.sessions.records import SessionKey, find_session, get_session
 from contextmode.memory.storage.database import AnyRow
-from contextmode.memory.storage.tables import events, sessions, summaries
+from contextmode.memory.storage.tables import claims, events, sessions, summaries
 from contextmode.memory.summaries.records import summary_id
 from contextmode.memory.traces.built import Listed, time_of
 from contextmode.memory.traces.tables import traces
 from contextmode.memory.validation import Id
+
+# An event may be given such an id too, so the number is kept to what a column holds.
+_FACT_ID = re.compile(r"fact-([0-9]{1,18})")
+_SUMMARY_ID = re.compile(r"summary-[0-9]+-([0-9]{1,9})")
 
 _HEADS = select(traces.c.id, traces.c.figures, sessions.c.name, sessions.c.user).join_from(
     traces, sessions
@@ -114,9 +120,11 @@ def _texts(
     connection: Connection, tenant: str, session: str, listed: list[Listed]
 ) -> dict[tuple[str | None, str], str]:
     texts: dict[tuple[str | None, str], str] = {}
-    if any(kind == "fact" for _, _, kind, *_ in listed):
+    if ids := _numbers(_FACT_ID, (key for _, key, *_ in listed)):
         scope = get_session(connection, SessionKey(tenant, session)).scope
-        texts |= {(None, f"fact-{f.id}"): f.text for f in claims_of(connection, scope, "", None)}
+        named = select(claims.c.key).where(claims.c.scope_id == scope.id, claims.c.id.in_(ids))
+        facts = claims_of(connection, scope, "", list(set(connection.scalars(named))))
+        texts |= {(None, f"fact-{fact.id}"): fact.text for fact in facts}
     keys_by_session = defaultdict(list)
     for name, key, *_ in listed:
         keys_by_session[name].append(key)
@@ -130,8 +138,13 @@ def _of_session(connection: Connection, session_id: int, keys: list[str]) -> lis
     said = select(events.c.key, events.c.message).filter_by(session_id=session_id)
     rows = connection.execute(said.where(events.c.key.in_(keys)))
     texts = [(key, searchable_text(message, is_data=False)) for key, message in rows]
-    if len(texts) < len(keys):
+    if ends := _numbers(_SUMMARY_ID, keys):
         segments = select(summaries.c.first, summaries.c.last, summaries.c.text)
-        made = connection.execute(segments.filter_by(session_id=session_id))
+        segments = segments.where(summaries.c.session_id == session_id, summaries.c.last.in_(ends))
+        made = connection.execute(segments)
         texts += [(summary_id(first, last), text) for first, last, text in made]
     return texts
+
+
+def _numbers(pattern: re.Pattern[str], keys: Iterable[str]) -> list[int]:
+    return [int(found[1]) for found in map(pattern.fullmatch, keys) if found]
