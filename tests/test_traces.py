@@ -129,6 +129,7 @@ def test_lists_are_searched_and_paged(engine, user):
     assert (status.document.passages, status.unindexed) == (8, 0)
     chunks = engine.inspection.chunks("a/b.md", after=5, limit=2, **shelf)
     assert ([chunk.text for chunk in chunks.chunks], chunks.next) == (SMALL_TALK[5:7], 7)
+    assert [chunk.place for chunk in chunks.chunks] == ["line 23", "line 27"]
     listed = engine.inspection.collections(limit=1000).collections
     assert [(each.name, each.documents) for each in listed if each.user == user] == [("notes", 1)]
 

@@ -1,8 +1,11 @@
 """What every reader returns."""
 
+import re
 from dataclasses import dataclass
 
 from contextmode.retrieval.code.outline import Outline
+
+_ONE_LINE = re.compile(r"\b(line|row)s ([0-9]+)-\2$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,3 +25,8 @@ class Parsed:
     passages: list[Passage]
     outline: Outline | None = None
     is_code: bool = False
+
+
+def as_cited(place: str | None) -> str | None:
+    """A place is stored as a range, so that neighbours' can be joined: "lines 7-7" is "line 7"."""
+    return place and _ONE_LINE.sub(r"\1 \2", place)

@@ -11,6 +11,7 @@ from contextmode.memory.documents.records import Document, Shelving, as_document
 from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.storage.tables import documents, entries, scopes
 from contextmode.memory.validation import Count, Id, LongId
+from contextmode.retrieval.files.passages import as_cited
 
 
 class NumberedPage(Page):
@@ -115,7 +116,7 @@ def list_chunks(connection: Connection, tenant: str, page: ChunkPage) -> Chunks:
     found = found.where(entries.c.position >= page.after).order_by(entries.c.position)
     chunks = [
         Chunk(
-            row.key, row.position + 1, row.speaker, row.place, row.tokens,
+            row.key, row.position + 1, row.speaker, as_cited(row.place), row.tokens,
             row.seq <= scope.indexed_seq, row.text,
         )
         for row in connection.execute(found.limit(page.limit + 1))
