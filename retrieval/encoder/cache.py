@@ -12,7 +12,7 @@ import filelock
 from contextmode.retrieval.errors import UnavailableError
 
 # Part of a cached folder's name: raise it when the export's output changes.
-_EXPORT_FORMAT = 3
+_EXPORT_FORMAT = 4
 
 
 def identity(model: str) -> str:

@@ -13,7 +13,9 @@ from pathlib import Path
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
+from contextmode.retrieval.encoder.attention import fuse_attention
 from contextmode.retrieval.encoder.onnx_model import GRAPH, WEIGHTS, OnnxModel, write_optimised
+from contextmode.retrieval.encoder.spec import Vectors
 from contextmode.retrieval.encoder.tokenizer import save_tokenizer
 from contextmode.retrieval.encoder.torch_model import TorchModel
 
@@ -38,11 +40,11 @@ def export(model: str, folder: Path) -> None:
     """Fill `folder`. A model that does not export faithfully is marked to be served by torch."""
     _say(f"loading {model}; the first use downloads it")
     original = TorchModel(model, device="cpu")
-    spec = original.spec
+    spec, expected = original.spec, original.embed(PROBES)
     save_tokenizer(original.tokenizer, folder)
     try:
         _write_graph(original, folder)
-        _check(OnnxModel(folder, spec), original)
+        _check(OnnxModel(folder, spec), expected)
     except Exception as error:  # noqa: BLE001 - the exporters raise every kind of error
         _say(f"{model} does not export ({error}); sentence-transformers will serve it")
         for name in (GRAPH, WEIGHTS):
@@ -56,6 +58,7 @@ def _write_graph(original: TorchModel, folder: Path) -> None:
     _say("exporting to ONNX (step 1 of 2)")
     # One text a run needs no padding, and the graph is a tenth faster without a mask.
     example = torch.tensor([original.tokenizer.ids(PROBES[0])])
+    fuse_attention(original.model)
     float_graph, int8_graph = folder / "float.onnx", folder / "plain.onnx"
     try:
         torch.onnx.export(
@@ -83,8 +86,8 @@ def _write_graph(original: TorchModel, folder: Path) -> None:
         int8_graph.unlink(missing_ok=True)
 
 
-def _check(exported: OnnxModel, original: TorchModel) -> None:
-    worst = float((exported.embed(PROBES) * original.embed(PROBES)).sum(axis=1).min())
+def _check(exported: OnnxModel, expected: Vectors) -> None:
+    worst = float((exported.embed(PROBES) * expected).sum(axis=1).min())
     if not worst >= MIN_COSINE:
         raise ValueError(f"its int8 vectors agree with the original at only {worst:.3f}")
 
