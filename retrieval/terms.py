@@ -86,6 +86,6 @@ def term_ids(terms: Iterable[str]) -> TermIds:
 
 def _stems(words: Iterable[str]) -> list[str]:
     if not hasattr(_local, "stemmer"):
-        _local.stemmer = Stemmer.Stemmer("english")
+        _local.stemmer = Stemmer.Stemmer("english", 0)  # its cache would grow in every thread
     stems: list[str] = _local.stemmer.stemWords(list(words))
     return stems
