@@ -1,11 +1,9 @@
 """An open data folder: its parts, started in order and closed in reverse."""
 
-import logging
-import threading
-import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from contextmode.memory import jobs
@@ -34,16 +32,14 @@ from contextmode.memory.summaries.digester import REWRITE_JOB, Digester
 from contextmode.memory.summaries.plan import RulesOf
 from contextmode.memory.summaries.rewriter import Rewriter
 from contextmode.memory.traces.recorder import Recorder
+from contextmode.memory.upkeep import Upkeep
 from contextmode.memory.workers import Handler, Workers
 from contextmode.retrieval.encoder.loader import Encoder
-from contextmode.retrieval.errors import ContextModeError, UnavailableError
+from contextmode.retrieval.errors import UnavailableError
 from contextmode.retrieval.files.reader import FileReader
-
-logger = logging.getLogger(__name__)
 
 _WINDOW_SHARE = 0.25
 _UPKEEP_SECONDS = 5
-_UNLOAD_PAUSE_SECONDS = 15
 _QUIET_SECONDS = 0.05
 
 
@@ -67,7 +63,6 @@ class StoreOptions:
 
 class Store:
     def __init__(self, path: Path, options: StoreOptions, rules_of: RulesOf) -> None:
-        self._closed = threading.Event()
         with ExitStack() as parts:
             self.folder = DataFolder(
                 path, exclusive=not (options.database_url and options.chroma_url)
@@ -112,9 +107,7 @@ class Store:
             self.workers = Workers(self.database, self._handlers(options, rules_of), self._is_busy)
             self.workers.start()
             parts.callback(self._stop_work)
-            threading.Thread(
-                target=self._keep_up, args=[options], name="upkeep", daemon=True
-            ).start()
+            parts.callback(self._upkeep(options).stop)
             self._parts = parts.pop_all()
 
     def settle(self, tenant: str | None = None) -> None:
@@ -145,8 +138,8 @@ class Store:
         handlers: dict[str, Handler] = {
             INDEX_JOB: self.vectors.filling(indexer.step),
             DIGEST_JOB: self.digester.step,
+            PURGE_JOB: self.erasure.purge,
         }
-        handlers[PURGE_JOB] = self.erasure.purge
         if options.retention_days is not None:
             handlers[EXPIRE_JOB] = Retention(database, self.erasure, options.retention_days).step
         if self.model:
@@ -177,23 +170,13 @@ class Store:
         self.scopes.drop(state.scope.id, idle_seconds if state.user else 0)
 
     def _stop_work(self) -> None:
-        self._closed.set()
         self.workers.stop()
         self.encoder.close()  # releases a job that is waiting for it
         # Not the jobs that wait for the language model: they find the database closed, and end.
         self.workers.join(INDEX_JOB, DIGEST_JOB, PURGE_JOB)
 
-    def _keep_up(self, options: StoreOptions) -> None:
-        unloaded_at = time.monotonic()
-        while not self._closed.wait(min(options.cache_idle_seconds / 2, _UPKEEP_SECONDS)):
-            self.windows.sweep()
-            self.scopes.sweep()
-            self.vectors.repair()
-            try:
-                self.database.rejoin()
-                rested = time.monotonic() - unloaded_at > _UNLOAD_PAUSE_SECONDS
-                if rested and self.vectors.chroma.unload_beyond(options.cache_bytes):
-                    unloaded_at = time.monotonic()
-            except ContextModeError as error:
-                if not self._closed.is_set():
-                    logger.warning("upkeep is waiting: %s", error)
+    def _upkeep(self, options: StoreOptions) -> Upkeep:
+        unload = partial(self.vectors.unload_beyond, options.cache_bytes)
+        sweeps = self.windows.sweep, self.scopes.sweep
+        chores = [*sweeps, self.vectors.repair, self.database.rejoin, unload]
+        return Upkeep(chores, min(options.cache_idle_seconds / 2, _UPKEEP_SECONDS))

@@ -14,7 +14,8 @@ from support import BEAGLE, SMALL_TALK, assert_recalls_by_vector, run_cli, say
 
 from contextmode import Engine, InvalidInputError, Policy, StoreError
 from contextmode.memory.storage import schema, tables
-from contextmode.retrieval.chroma import ChromaIndex, Shelf
+from contextmode.retrieval.chroma import Shelf
+from contextmode.retrieval.chroma_embedded import EmbeddedChroma
 
 
 def fill(folder, **settings):
@@ -199,7 +200,7 @@ def test_a_new_folder_is_private(tmp_path):
 def test_chroma_is_unloaded_past_its_bound_and_loses_nothing(tmp_path):
     vectors = np.eye(384, dtype=np.float32)
     ids, shelves = [str(n) for n in range(384)], [Shelf(f"shared-{n}", False) for n in range(2)]
-    with closing(ChromaIndex(tmp_path)) as index:
+    with closing(EmbeddedChroma(tmp_path)) as index:
         for shelf in shelves:
             index.put(shelf, ids[:300], vectors[:300])  # past a sync, and then some that are not
             index.put(shelf, ids[300:], vectors[300:])

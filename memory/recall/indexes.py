@@ -42,6 +42,7 @@ class Indexes:
     @contextmanager
     def using(self, scope: Scope, kind: type[Index], query: Query) -> Iterator[tuple[Index, Scope]]:
         """The scope's index, up to date and for this thread alone."""
+        self._chroma.preload()  # at a start, while the encoder is still loading
         _ = query.vector  # made before the scope is locked, so that calls on one scope overlap
         with self._cache.using(scope.id, kind) as index:
             yield index, index.catch_up(self._database, scope)

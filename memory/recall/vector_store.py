@@ -9,7 +9,8 @@ from contextmode.memory.recall.indexer import schedule_rebuild
 from contextmode.memory.storage.database import Database, get_setting, put_setting
 from contextmode.memory.storage.folder import DataFolder
 from contextmode.memory.workers import Handler
-from contextmode.retrieval.chroma import ChromaIndex
+from contextmode.retrieval.chroma_embedded import EmbeddedChroma
+from contextmode.retrieval.chroma_remote import RemoteChroma
 from contextmode.retrieval.errors import StoreError, UnavailableError
 
 MODEL_SETTING = "model"
@@ -18,6 +19,7 @@ _CLEAN_SHUTDOWN = "chroma_fingerprint"
 # Present while a server has the vectors: how the names of this store's collections begin there.
 _PREFIX = "chroma_prefix"
 _REPAIR_PAUSE_SECONDS = 60
+_UNLOAD_PAUSE_SECONDS = 15
 
 
 class VectorStore:
@@ -25,11 +27,12 @@ class VectorStore:
         self.embedded = url is None
         self._filling = threading.Lock()
         self._next_repair = 0.0
+        self._next_unload = time.monotonic() + _UNLOAD_PAUSE_SECONDS
         self._database = database
         self._folder = folder
         alone = database.join(alone=self.embedded)
         prefix = self._prepare(model, alone)
-        self.chroma = ChromaIndex(url or folder.chroma, prefix)
+        self.chroma = EmbeddedChroma(folder.chroma) if url is None else RemoteChroma(url, prefix)
 
     def filling(self, step: Handler) -> Handler:
         """The step, kept apart from `rebuild`, or it could put back what was erased meanwhile."""
@@ -62,6 +65,15 @@ class VectorStore:
         except (UnavailableError, StoreError):
             return False
         return True
+
+    def unload_beyond(self, max_bytes: int) -> None:
+        rested = time.monotonic() > self._next_unload
+        if (
+            rested
+            and isinstance(self.chroma, EmbeddedChroma)
+            and self.chroma.unload_beyond(max_bytes)
+        ):
+            self._next_unload = time.monotonic() + _UNLOAD_PAUSE_SECONDS
 
     def close(self) -> None:
         self.chroma.close()

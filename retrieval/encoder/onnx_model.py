@@ -48,9 +48,9 @@ class OnnxModel:
     batch_size = 1
 
     def __init__(self, folder: Path, spec: ModelSpec) -> None:
+        self._tokenizer = load_tokenizer(folder)  # first, since it leaves the GIL to others
         self._narrow = _session(folder, threads=1)
         self._wide = _session(folder, threads=min(_QUERY_THREADS, _CORES))
-        self._tokenizer = load_tokenizer(folder)
         self.spec = spec
 
     def embed(self, texts: Sequence[str], *, hurry: bool = False) -> Vectors:

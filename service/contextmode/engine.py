@@ -40,7 +40,7 @@ from contextmode.planning import Plan, PlanRequest, make_plan
 from contextmode.policies import Policies
 from contextmode.policy import Policy, PolicyOrName
 from contextmode.relay.relay import Relay
-from contextmode.retrieval.tokens import counter_for
+from contextmode.retrieval.tokens import ENCODINGS, counter_for
 from contextmode.searching import SearchRequest, search
 from contextmode.session import Session
 from contextmode.settings import Settings, load_settings, revealed
@@ -88,7 +88,8 @@ class Engine:
             masking=settings.masking,
             retention_days=settings.retention_days,
         )
-        counter_for(settings.tokenizer)  # a faulty one is refused before the folder is touched
+        if settings.tokenizer not in ENCODINGS:  # those load on first use, beside the encoder
+            counter_for(settings.tokenizer)  # a faulty one is refused before the folder is touched
         self._store = Store(path, options, self._policies.summary_rules)
         self.keys = Keys(self._store.database)
         self._bind(settings)

@@ -16,6 +16,7 @@ from uvicorn.supervisors import Multiprocess
 
 from contextmode.api.access import is_loopback
 from contextmode.api.app import create_app
+from contextmode.api.heap import keep_level
 from contextmode.engine import Engine
 from contextmode.errors import InvalidInputError, NotFoundError
 from contextmode.memory.keys import Keys
@@ -85,13 +86,14 @@ def url_of(listener: socket.socket, for_this_machine: bool = False) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def set_up_logging(level: int) -> None:
+def set_up_process(log_level: int) -> None:
+    keep_level()
     logging.basicConfig(format="contextmode: %(message)s")
-    logging.getLogger("contextmode").setLevel(level)
+    logging.getLogger("contextmode").setLevel(log_level)
 
 
 def _worker_app(folder: Path, log_level: int) -> ASGIApp:
-    set_up_logging(log_level)
+    set_up_process(log_level)
     engine = Engine.open(folder)
     return create_app(engine, on_shutdown=[engine.close])
 

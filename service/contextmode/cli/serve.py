@@ -22,7 +22,7 @@ def serve(
     from contextmode.engine import Engine
 
     log_level = logging.INFO if verbose else logging.WARNING
-    server.set_up_logging(log_level)
+    server.set_up_process(log_level)
     with server.listen(data, host, port, workers) as listener:
         if workers > 1:
             return server.serve_in_workers(data, listener, workers, log_level)
