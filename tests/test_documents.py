@@ -50,9 +50,7 @@ def statuses(reports):
 def test_a_passage_is_cited_by_number_place_and_heading(engine, shelf, reader):
     engine.documents.add_text(HANDBOOK, id="handbook.md", **shelf)
     context = reader.context("When do parcels leave?")  # by keyword, before any vector
-    assert (
-        "[1] handbook.md, lines 9-9, Handbook > Shipping (document):\nParcels leave" in context.text
-    )
+    assert "[1] handbook.md, line 9, Handbook > Shipping (document):\nParcels leave" in context.text
     assert "Current documents outrank the assistant's earlier answers" in context.text
     engine.settle()
     item = reader.context("几天内可以退款？").items[0]
@@ -60,7 +58,7 @@ def test_a_passage_is_cited_by_number_place_and_heading(engine, shelf, reader):
         1,
         "passage",
         "handbook.md",
-        "lines 5-5",
+        "line 5",
     )
 
 
@@ -167,7 +165,7 @@ def test_adjacent_hits_merge_and_near_copies_collapse(engine, shelf, reader):
     context = reader.context("How do I descale the kettle?")
     assert {item.document: item.place for item in context.items if item.citation} == {
         "a": "lines 1-3",
-        "c": "lines 1-1",
+        "c": "line 1",
     }
     assert [item.document for item in context.omitted if "near copy" in item.reason] == ["b"]
 
@@ -396,7 +394,7 @@ def test_on_the_command_line(tmp_path):
         True,
     )
     assert (
-        "handbook.md, lines 5-5, Handbook > Refunds\nRefunds are given"
+        "handbook.md, line 5, Handbook > Refunds\nRefunds are given"
         in run_cli("ask", "When are refunds given?", cwd=tmp_path).stdout
     )
     assert run_cli("documents", "remove", "docs/handbook.md", cwd=tmp_path).returncode == 0

@@ -20,6 +20,7 @@ from contextmode.memory.recall.ranking import best_rows
 from contextmode.retrieval.arrays import Mask
 from contextmode.retrieval.code.codemap import Ref
 from contextmode.retrieval.errors import InvalidInputError
+from contextmode.retrieval.files.passages import as_cited
 from contextmode.retrieval.fusion import Match, chance_relevance, fuse
 from contextmode.retrieval.likeness import is_near_copy
 from contextmode.retrieval.terms import language_of, split_terms
@@ -61,6 +62,10 @@ class Excerpt(NamedTuple):
 
     @property
     def place(self) -> str | None:
+        return as_cited(self._range)
+
+    @property
+    def _range(self) -> str | None:
         if self.symbol:
             return f"lines {self.symbol.lines[0]}-{self.symbol.lines[1]}"
         first, last = self.entries[0].place, self.entries[-1].place

@@ -12,6 +12,7 @@ from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.recall.query import Query
 from contextmode.memory.store import Store
 from contextmode.memory.validation import Checked, Filter, Id, PageSize, Text, Time
+from contextmode.retrieval.files.passages import as_cited
 
 
 class SearchRequest(Checked):
@@ -53,7 +54,7 @@ def search(store: Store, tenant: str, asked: SearchRequest) -> list[Hit]:
                 e.document,
                 each.document.source,
                 e.time,
-                e.place,
+                as_cited(e.place),
             ),
         )
         for each in store.finder.search(collections, query, Sought(asked.filter, now, asked.limit))
