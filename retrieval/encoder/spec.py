@@ -52,6 +52,6 @@ class Model(Protocol):
 
 
 def normalised(vectors: Vectors) -> Vectors:
-    norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    norms = np.sqrt(np.vecdot(vectors, vectors))[..., None]
     unit: Vectors = (vectors / np.maximum(norms, 1e-12)).astype(np.float32, copy=False)
     return unit

@@ -1,7 +1,9 @@
 import argparse
+import compileall
 import importlib
 from pathlib import Path
 
+import contextmode
 from benchmarks import data
 
 BENCHMARKS = {
@@ -34,6 +36,9 @@ if unknown := set(arguments.names) - set(BENCHMARKS):
 if not arguments.data.is_dir():
     parser.error(f"no evaluation data in {arguments.data}; name its folder with --data")
 data.folder, data.kept = arguments.data, arguments.keep
+# Installing does this, for mem0 too. In a checkout, each start might otherwise compile the source.
+for part in ("", "memory", "retrieval"):  # it follows no links
+    compileall.compile_dir(Path(contextmode.__file__).parent / part, quiet=1)
 for name in arguments.names or ["recall", "speed"]:
     print(f"\n## {name}\n", flush=True)
     importlib.import_module(f"benchmarks.{name}").run()

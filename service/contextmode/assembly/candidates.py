@@ -14,7 +14,7 @@ from contextmode.memory.sessions.messages import Message
 from contextmode.policy import Policy
 from contextmode.retrieval.excerpt import excerpt
 from contextmode.retrieval.terms import split_terms
-from contextmode.retrieval.tokens import TokenCounter
+from contextmode.retrieval.tokens import Line, TokenCounter
 
 
 class Claim(IntEnum):
@@ -32,8 +32,8 @@ class Claim(IntEnum):
 class Fence:
     """Text around a block of notes. A brief makes each one once, so they compare by identity."""
 
-    opening: str
-    closing: str
+    opening: Line
+    closing: Line
     tokens: int
     late: bool  # follows the conversation, so as not to spoil a provider's cache
 
@@ -129,4 +129,5 @@ class Brief:
 @lru_cache(maxsize=256)
 def _fence(tag: str, label: str, counter: TokenCounter, late: bool) -> Fence:
     opening, closing = f"<{tag}>\n{label}\n", f"</{tag}>\n\n"
-    return Fence(opening, closing, counter.count(opening + closing), late)
+    ends = [(text, counter.count(text)) for text in (opening, closing)]
+    return Fence(ends[0], ends[1], counter.count(opening + closing), late)

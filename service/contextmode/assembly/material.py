@@ -86,12 +86,10 @@ class Material:
         """Within a slot, an earlier one is served first."""
         brief = self.brief
         # A note whose own turn is recalled says nothing new, and comes last.
-        recalled = {(found.entry.session, found.entry.key) for found in self.recalled.found}
-        repeats = [
-            each
-            for each in self.facts
-            if _is_quote(each) and (each.fact.session, each.fact.event) in recalled
-        ]
+        repeats = [each for each in self.facts if _is_quote(each)]
+        if repeats:
+            recalled = {(found.entry.session, found.entry.key) for found in self.recalled.found}
+            repeats = [each for each in repeats if (each.fact.session, each.fact.event) in recalled]
         if not self.memory_only:
             yield given.current(brief, self.asked, self.request.tools)
             yield given.instructions(brief, self.instructions)

@@ -93,7 +93,7 @@ def _fenced(chosen: list[Candidate]) -> tuple[dict[Fence, list[Line]], list[Item
         if not isinstance(note, Note):
             continue
         if (inside := blocks.get(note.fence)) is None:
-            inside = blocks[note.fence] = [(note.fence.opening, None)]
+            inside = blocks[note.fence] = [note.fence.opening]
         if note.heading and note.heading != headings.get(note.fence):
             inside.append(note.heading)
             headings[note.fence] = note.heading
@@ -103,7 +103,7 @@ def _fenced(chosen: list[Candidate]) -> tuple[dict[Fence, list[Line]], list[Item
         else:
             inside.append((note.line, candidate.tokens))
     for fence, inside in blocks.items():
-        inside.append((fence.closing, None))
+        inside.append(fence.closing)
     return blocks, items
 
 
