@@ -176,7 +176,11 @@ class Store:
         self.workers.join(INDEX_JOB, DIGEST_JOB, PURGE_JOB)
 
     def _upkeep(self, options: StoreOptions) -> Upkeep:
-        unload = partial(self.vectors.unload_beyond, options.cache_bytes)
-        sweeps = self.windows.sweep, self.scopes.sweep
-        chores = [*sweeps, self.vectors.repair, self.database.rejoin, unload]
+        chores = (
+            self.windows.sweep,
+            self.scopes.sweep,
+            self.vectors.repair,
+            self.database.rejoin,
+            partial(self.vectors.unload_beyond, options.cache_bytes),
+        )
         return Upkeep(chores, min(options.cache_idle_seconds / 2, _UPKEEP_SECONDS))
