@@ -15,6 +15,7 @@ NAMES = dict.fromkeys(("id", "session"), "ticket") | {"user": "ana", "name": "te
 NAMES |= dict.fromkeys(("run", "event"), "e1") | {"collection": "default", "subject": "order:7001"}
 FIELDS = NAMES | dict.fromkeys(("query", "input", "question", "expect", "text"), "heron locker")
 FIELDS |= {"events": [], "value": "Oslo", "values": {}, "tool": "find", "folder": "/", "keep": []}
+FIELDS |= {"messages": [{"role": "user", "content": "Hello", "id": "a" * 32}], "edits": True}
 
 
 def create_key(folder, *options):

@@ -5,12 +5,20 @@ from unittest import mock
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelRetryMiddleware, wrap_model_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelRetryMiddleware,
+    SummarizationMiddleware,
+    before_model,
+    wrap_model_call,
+)
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 from langsmith import tracing_context
 from openai import InternalServerError
 from support import SMALL_TALK, assert_provider_accepts, count_request
@@ -24,9 +32,10 @@ def track(order: str) -> str:
     return f"{order} is in Leeds"
 
 
-def calling(name="track", arguments='{"order": "A-1"}'):
+def calling(name="track", arguments='{"order": "A-1"}', ids=("c1",)):
     function = {"name": name, "arguments": arguments}
-    return {"content": None, "tool_calls": [{"id": "c1", "type": "function", "function": function}]}
+    calls = [{"id": id, "type": "function", "function": function} for id in ids]
+    return {"content": None, "tool_calls": calls}
 
 
 def script(model, *replies):
@@ -208,6 +217,87 @@ def test_other_writers_of_the_session_lose_nothing(build, engine, model, config,
     assert stored() == ["a", "b", "B", "", "A-1 is in Leeds", "done", "Refunded.", "c", "ok"]
 
 
+def test_a_dropped_turn_takes_none_of_the_applications_events(build, engine, config, stored):
+    agent = build()
+    agent.invoke(saying("a"), config)
+    removed = agent.invoke(saying("b"), config)["messages"][2:]
+    engine.session(config["configurable"]["thread_id"]).add("assistant", "Paid.", source="staff")
+    agent.update_state(config, {"messages": [RemoveMessage(m.id) for m in removed]})
+    agent.invoke(saying("c"), config)
+    assert stored() == ["a", "ok", "Paid.", "c", "ok"]
+
+
+def test_threads_that_share_a_session_keep_each_others_turns(build, config, stored):
+    agents = build(), build()  # as two workers, each with its own checkpointer
+    for turn, words in enumerate("abccd"):
+        agents[turn % 2].invoke(saying(words), config)
+    assert stored()[::2] == list("abccd") and stored()[1::2] == ["ok"] * 5
+
+
+@pytest.mark.parametrize("greeting", [("assistant", "Hi!"), AIMessage("Hi!", id="greeting")])
+def test_an_opening_that_each_run_brings_abandons_nothing(build, config, stored, greeting):
+    agent = build(saved=False)
+    for words in "abac":
+        agent.invoke({"messages": [greeting, ("user", words)]}, config)
+    assert stored() == ["Hi!", "a", "ok", "b", "ok", "a", "ok", "c", "ok"]
+
+
+def test_ids_that_start_again_after_a_restart(build, config, stored):
+    for agent, said in (build(), "ab"), (build(), "cd"):
+        for id, words in enumerate(said):
+            agent.invoke({"messages": [HumanMessage(words, id=str(id))]}, config)
+    assert stored()[::2] == list("abcd")
+
+
+def test_a_history_of_only_what_was_said_keeps_the_tools_results(build, model, config, stored):
+    agent, asked = build(saved=False), HumanMessage("a", id="1")
+    script(model, calling(), "b", "d")
+    agent.invoke({"messages": [asked]}, config)
+    agent.invoke({"messages": [asked, AIMessage("b"), HumanMessage("c")]}, config)
+    assert stored() == ["a", "", "A-1 is in Leeds", "b", "c", "d"]
+
+
+def test_trimming_a_runs_earlier_steps_abandons_nothing(build, model, config, stored):
+    @before_model
+    def trim(state, _):
+        return {"messages": [RemoveMessage(m.id) for m in state["messages"][1:-2]]}
+
+    script(model, calling(), calling(ids=["c2"]), "b")
+    build(trim).invoke(saying("a"), config)
+    assert stored() == ["a", *["", "A-1 is in Leeds"] * 2, "b"]
+
+
+@pytest.mark.parametrize("keep", [1, 3])
+def test_summarised_and_interrupted_runs_are_recorded_whole(build, model, config, stored, keep):
+    writer = FakeListChatModel(responses=["They talked."])
+    summarise = SummarizationMiddleware(writer, trigger=("messages", 4), keep=("messages", keep))
+    agent = build(summarise, HumanInTheLoopMiddleware({"track": True}))
+    script(model, "b", "d", calling(ids=["c1", "c2"]), "f", "h")
+    for words in "ace":
+        agent.invoke(saying(words), config)
+    agent.invoke(Command(resume={"decisions": [{"type": "approve"}] * 2}), config)
+    agent.invoke(saying("g"), config)
+    assert stored() == [*"abcde", "", *["A-1 is in Leeds"] * 2, *"fgh"]
+
+
+@pytest.mark.parametrize("before", ["", "a"])
+def test_erased_events_that_the_agent_holds_stay_erased(build, engine, config, stored, before):
+    agent, session = build(), config["configurable"]["thread_id"]
+    for words in (*before, "My PIN is 4471."):
+        agent.invoke(saying(words), config)
+    for event in engine.session(session).events()[-2:]:
+        engine.forget(session=session, event=event.id)
+    agent.invoke(saying("c"), config)
+    assert stored()[::2] == [*before, "c"]
+
+
+@pytest.mark.parametrize("message", [{"id": "a" * 32}, {"role": "user", "content": "a"}, 1])
+def test_a_thread_with_a_malformed_message_is_refused(engine, user, message):
+    with pytest.raises(InvalidInputError, match="messages"):
+        engine.relay.follow(user, user=user, messages=[message])
+    assert not engine.sessions(user=user)
+
+
 def test_a_call_handles_only_the_end_of_a_long_thread(build, engine, config, stored, monkeypatch):
     agent = build()
     history = [(("user", "assistant")[n % 2], f"Turn {n}") for n in range(301)]
@@ -263,8 +353,7 @@ def test_a_broken_call_and_structured_output(build, model, config):
         city: str
 
     agent = build(response_format=ToolStrategy(Place))
-    answer = calling("Place", '{"city": "Leeds"}')
-    answer["tool_calls"][0]["id"] = "c2"
+    answer = calling("Place", '{"city": "Leeds"}', ["c2"])
     script(model, calling(arguments="{broken"), *[answer] * 3)
     for _ in range(3):
         result = agent.invoke(saying("Where is A-1?"), config)

@@ -67,13 +67,23 @@ def align_run(stored: Sequence[Mark], sent: Sequence[Mark]) -> tuple[int, Mark |
         if last is not None and (same := shared_start(stored[last:], sent[asked:])):
             return asked + same, stored[last + same - 1]
         sent = sent[: asked + 1]  # its replies are new, even if the model has said them before
-    if any(mark.is_reply for mark in sent):
-        if not any(map(_is_result, sent)):  # many applications keep only what was said
-            stored = _without_tools(stored)
+    if asked is not None and any(mark.is_reply for mark in sent):
+        stored = as_kept_by(sent, stored)
         known, kept, _ = align_history(stored, sent)
         if known:
             return known, stored[kept - 1]
     return shared_start(stored[-1:], sent), None
+
+
+def as_kept_by(sent: Sequence[Mark], stored: Sequence[Mark]) -> Sequence[Mark]:
+    """Many applications keep only what was said, and no tool's result or the call before it."""
+    if any(map(_is_result, sent)):
+        return stored
+    return [
+        mark
+        for at, mark in enumerate(stored)
+        if mark.is_question or not any(map(_is_result, stored[at : at + 2]))
+    ]
 
 
 def shared_start(stored: Sequence[Mark], sent: Sequence[Mark]) -> int:
@@ -112,15 +122,6 @@ def _last_question(marks: Sequence[Mark]) -> int | None:
 
 def _is_result(mark: Mark) -> bool:
     return not (mark.is_reply or mark.is_question)
-
-
-def _without_tools(marks: Sequence[Mark]) -> list[Mark]:
-    """A reply that a result follows is its call."""
-    return [
-        mark
-        for at, mark in enumerate(marks)
-        if mark.is_question or not any(map(_is_result, marks[at : at + 2]))
-    ]
 
 
 def _prints(marks: Sequence[Mark]) -> list[str]:

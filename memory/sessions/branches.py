@@ -86,9 +86,11 @@ def recognise(
     return best[1]
 
 
-def abandon(connection: Connection, state: SessionState, position: int) -> None:
+def abandon(
+    connection: Connection, state: SessionState, position: int, *only: ColumnElement[bool]
+) -> None:
     """Keep the events from `position` on, but let nothing that came of them be used again."""
-    left = (events.c.session_id == state.id, events.c.position >= position)
+    left = (events.c.session_id == state.id, events.c.position >= position, *only)
     connection.execute(update(events).where(*left).values(abandoned=True))
     runs = update(tool_runs).where(tool_runs.c.event_id.in_(select(events.c.id).where(*left)))
     connection.execute(runs.values(superseded=True))

@@ -169,7 +169,7 @@ class Session:
     ) -> list[Event]:
         """The events as they were added, from the one after position `after`.
 
-        `abandoned` adds those that a client of the proxy has edited or regenerated away.
+        `abandoned` adds those that an agent or a proxy's client has edited or regenerated away.
         """
         page = _Page(after=after, limit=limit)
         state = self._state()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pydantic import field_validator
 from sqlalchemy import Connection
 
-from contextmode.memory.sessions import branches, threads
+from contextmode.memory.sessions import threads
 from contextmode.memory.sessions.alignment import Mark
 from contextmode.memory.sessions.messages import Message
 from contextmode.memory.sessions.records import SessionState
@@ -41,9 +41,11 @@ def catch_up(
     if place is None and thread.partial:
         return None
     place = place or threads.place_by_content(connection, state.id, sent)
-    if thread.edits and (start := threads.left_behind(connection, state.id, sent, place)):
-        branches.abandon(connection, state, start)
-    return [m | {"id": threads.event_key(m["id"], state.length)} for m in messages[place.known :]]
+    place = threads.past_erased(connection, state, sent, place)
+    if thread.edits:
+        place = threads.branch_off(connection, state, sent, place)
+    new = messages[place.known :]
+    return [each | {"id": threads.event_key(each["id"], place, state.length)} for each in new]
 
 
 def _without_retries(

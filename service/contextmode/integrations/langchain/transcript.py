@@ -44,7 +44,9 @@ def is_end_of(conversation: Sequence[AnyMessage], state: Sequence[AnyMessage]) -
 
 
 def as_events(messages: Sequence[AnyMessage]) -> list[Message]:
-    events = (event for message in messages for event in _events(message))
+    """Without the summary that `SummarizationMiddleware` writes in the user's role."""
+    said = (m for m in messages if m.additional_kwargs.get("lc_source") != "summarization")
+    events = (event for message in said for event in _events(message))
     return [event for event in events if event["role"] not in SYSTEM_ROLES]
 
 
