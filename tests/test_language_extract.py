@@ -172,6 +172,15 @@ MENDED = """
     I'm allergic to figs | Noted. | I meant kiwi => allergy=kiwi
     我住在成都 | 有什么可以帮您 | 打错了，是重庆 => city=重庆
     我是张海 | 张海您好 | 打错了，是章海 => name=章海
+    My order number is 5520913 | Noted. | Typo, the last digit is 7 =>
+    order 5520913 | I can't find it. | it ends in 7 =>
+    order 5520913 | Noted. | 5520917, I mistyped the last digit => order_id=5520917
+    order 5520913 | Noted. | what are the last digits of my card? => order_id=5520913
+    order 5520913 | Noted. | oops, my card ends in 7 => order_id=5520913
+    my email is jo77@example.com | Saved. | typo, the last digit is 8 =>
+    my cell is 415-555-0188 | Ok. | order 5520913 | Ok. | typo, last digit 7 => phone=415-555-0188
+    order 5520913 | Ok. | my cell is 415-555-0188 | Ok. | typo, last digit 7 => order_id=5520913
+    我的订单号是5520913 | 好的 | 打错了，最后一位是7 =>
     I live in Linz | Noted. | sorry, I meant Tuesday => city=Linz
     I live in Linz | Noted. | oops, forgot the socks => city=Linz
     I'm Carin Moss | Who is it for? | Karin Moss => name=Carin Moss

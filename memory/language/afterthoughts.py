@@ -37,11 +37,31 @@ def afterthoughts(turn: Turn, recent: Sequence[Recent], found: Sequence[Mention]
         recent = [one for one in recent if one.rules.key not in told]
     elif any(one.rules.key in told for one in recent):
         return []
-    if named := [rules for rules in turn.grammar.fields if rules.noun.search(turn.text)]:
-        recent = [one for one in recent if one.rules in named]
+    recent = _of_named_fields(turn, recent)
     details = [one for one in recent if one.rules.key != "request"]
     corrected = [] if found or len(turn.text) > _BARE_CHARS else _corrected(turn, details)
     return corrected or [one.withdrawn(0) for one in _retracted(turn, recent, details)]
+
+
+def with_a_wrong_digit(turn: Turn, recent: Sequence[Recent]) -> set[str]:
+    """The keys of the values that "typo, the last digit is 7" may mean, unless it retypes them."""
+    if not recent or len(turn.text) > _TURN_CHARS or not turn.corrects:
+        return set()
+    if not turn.marks("digit") or turn.marks("other_number"):
+        return set()
+    numbers = [
+        one
+        for one in _of_named_fields(turn, recent)
+        if one.rules.key != "request"
+        and any(map(str.isdigit, one.value))
+        and not lookalike(one.value, _WORD.findall(turn.text))
+    ]
+    return {one.rules.key for one in _meant(turn, numbers)}
+
+
+def _of_named_fields(turn: Turn, recent: Sequence[Recent]) -> Sequence[Recent]:
+    named = [rules for rules in turn.grammar.fields if rules.noun.search(turn.text)]
+    return [one for one in recent if one.rules in named] if named else recent
 
 
 def _retracted(turn: Turn, recent: Sequence[Recent], details: Sequence[Recent]) -> Sequence[Recent]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from contextmode.memory.language.afterthoughts import Recent, afterthoughts
+from contextmode.memory.language.afterthoughts import Recent, afterthoughts, with_a_wrong_digit
 from contextmode.memory.language.fields import Fields
 from contextmode.memory.language.grammar import grammar
 from contextmode.memory.language.mentions import IMPLIED, Mention, Reader, lookalike
@@ -75,10 +75,11 @@ def _mentions(
     found = []
     sole = sum(bool(values) for key, values in current.items() if key != "request") == 1
     sole = sole and all(one.rules.key != "request" for one in recent)
+    mistyped = with_a_wrong_digit(turn, recent)
     for rules in turn.grammar.fields:
         held = current.get(rules.key, ())[-_RECENT_VALUES:]
         given = Reader(turn, rules, held).mentions()
-        found += given + (withdrawals(turn, rules, held, given, sole) if held else [])
+        found += given + (withdrawals(turn, rules, held, given, sole, mistyped) if held else [])
     found = [one for one in found if not any(_gives_way(one, other) for other in found)]
     return found + afterthoughts(turn, recent, found)
 

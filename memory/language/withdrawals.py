@@ -11,9 +11,17 @@ _PIECE = re.compile(r"[a-zA-Z]{4,40}|[0-9]{2,20}")
 
 
 def withdrawals(
-    turn: Turn, rules: FieldRules, held: Sequence[str], given: Sequence[Mention], sole: bool
+    turn: Turn,
+    rules: FieldRules,
+    held: Sequence[str],
+    given: Sequence[Mention],
+    sole: bool,
+    mistyped: set[str],
 ) -> list[Mention]:
-    """`given` is what else the turn says of the field; `sole`, that no other field has a value."""
+    """`given` is what else the turn says of the field; `sole`, that no other field has a value.
+
+    `mistyped` names the fields whose values, just given, the turn mends a digit of.
+    """
     restated = {mention.said.lower() for mention in given}
     found = [
         Mention(rules.key, value, *span, negated=True)
@@ -30,6 +38,7 @@ def withdrawals(
         spans = (
             *_by_name(turn, rules),
             *_by_pointing(turn, rules, meant, sole),
+            *_by_piece(turn, rules, mistyped),
             *_by_fragment(turn, rules, meant),
             *_by_rival(turn, rules, meant),
         )
@@ -72,21 +81,31 @@ def _by_name(turn: Turn, rules: FieldRules) -> Iterator[Span]:
 
 
 def _by_pointing(turn: Turn, rules: FieldRules, latest: str, sole: bool) -> Iterator[Span]:
-    """As in "forget that" or "the last digit is wrong", where this field is the one in view."""
+    """As in "forget that", where this field is the one in view."""
     text = turn.text
-    named = any(other.noun.search(text) for other in turn.grammar.fields)
-    if named and not rules.noun.search(text):
+    if _names_only_others(turn, rules):
         return
     # Assistants say the user's name all the time, so that is no sign of what "it" is.
     recent = turn.was_echoed(latest) or (sole and turn.was_acknowledged)
-    named = named or (sole and rules.cue.search(text) is not None)
+    named = rules.noun.search(text) or (sole and rules.cue.search(text))
     in_view = named or (recent and rules.key != "name") or rules.noun.search(turn.previous)
     if in_view and not turn.marks("other_choice"):
         yield from (span for span in turn.clauses() if turn.has("retract_it", *span))
     if in_view or (sole and turn.corrects):
         yield from turn.marks("disowned")
-    if turn.corrects:
-        yield from (piece.span() for piece in rules.piece.finditer(text))
+
+
+def _by_piece(turn: Turn, rules: FieldRules, mistyped: set[str]) -> Iterator[Span]:
+    """As in "the last digit is wrong", which means a value just given before any older one."""
+    if rules.key in mistyped:
+        yield from turn.marks("digit")
+    elif turn.corrects and not mistyped and not _names_only_others(turn, rules):
+        yield from (piece.span() for piece in rules.piece.finditer(turn.text))
+
+
+def _names_only_others(turn: Turn, rules: FieldRules) -> bool:
+    named = any(other.noun.search(turn.text) for other in turn.grammar.fields)
+    return named and not rules.noun.search(turn.text)
 
 
 def _by_fragment(turn: Turn, rules: FieldRules, latest: str) -> Iterator[Span]:
