@@ -397,6 +397,9 @@ def test_on_the_command_line(tmp_path):
         "handbook.md, line 5, Handbook > Refunds\nRefunds are given"
         in run_cli("ask", "When are refunds given?", cwd=tmp_path).stdout
     )
+    write(tmp_path, {"docs/handbook.md": f"{HANDBOOK}\nShipping is free."})
+    twice = run_cli("ingest", "docs/handbook.md", "docs/handbook.md", cwd=tmp_path)
+    assert twice.stdout == "1 updated, 1 unchanged\n"
     assert run_cli("documents", "remove", "docs/handbook.md", cwd=tmp_path).returncode == 0
     assert json.loads(run_cli("documents", "list", "--json", cwd=tmp_path).stdout) == {
         "documents": []

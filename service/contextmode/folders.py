@@ -75,11 +75,16 @@ class FileSource(ABC):
         self, path: str | PathLike[str], *, id: str | None = None, **options: Unpack[Options]
     ) -> Document:
         """Its id is its absolute path by default."""
+        return self.put_file(path, id=id, **options)[1]
+
+    def put_file(
+        self, path: str | PathLike[str], *, id: str | None = None, **options: Unpack[Options]
+    ) -> tuple[Status, Document]:
+        """As `add_file`, and says whether it was added, updated or unchanged."""
         file = checked_path("path", path)
         label = id or clean_text(f"{file.parent.name}/{file.name}")
-        return self.put(
-            _read(file), NewFile.of(name=file.as_posix(), id=id, label=label, **options)
-        )[1]
+        data = _read(file)
+        return self.put(data, NewFile.of(name=file.as_posix(), id=id, label=label, **options))
 
     def add_folder(
         self,

@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -26,7 +25,7 @@ from contextmode.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from contextmode.engine import Engine
-    from contextmode.folders import FileReport, Options, Status
+    from contextmode.folders import FileReport, Options
 
 documents = typer.Typer(help="List and remove documents.", no_args_is_help=True)
 
@@ -133,9 +132,7 @@ def _ingest(engine: "Engine", path: Path, options: "Options") -> "list[FileRepor
 
     try:
         if not path.is_dir():
-            start = datetime.now(UTC)
-            document = engine.documents.add_file(path, **options)
-            status: Status = "added" if document.updated_at >= start else "unchanged"
+            status, document = engine.documents.put_file(path, **options)
             return [FileReport(document.id, status, document.passages)]
         with tqdm(desc="reading", unit=" files", leave=False) as bar:
 
