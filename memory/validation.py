@@ -197,6 +197,8 @@ def _describe(fault: ErrorDetails) -> str:
         message = "unknown field"
     elif fault["type"] == "model_type":
         message = "should be an object with named fields"
+    elif fault["type"] == "too_long":
+        message = f"is over the limit of {fault['ctx']['max_length']:,} items"
     elif fault["type"] == "literal_error":
         message += f", not {fault['input']!r:.40}"
     return f"{path.lstrip('.'):.200}: {message}" if path else message

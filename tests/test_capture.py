@@ -150,6 +150,10 @@ def test_limits_are_refused(chat):
         chat.add("user", [{"type": "image_url", "image_url": {"url": "A" * 34_000_000}}])
     nested = {}
     nested["again"] = nested
+    with pytest.raises(LimitError, match="^events: is over the limit of 10,000 items$"):
+        chat.extend([{"role": "user", "content": "a"}] * 10_001)
+    with pytest.raises(LimitError, match="^collections: is over the limit of 32 items$"):
+        Policy(collections=["a"] * 33)
     with pytest.raises(LimitError, match="metadata.*nested"):
         chat.add("user", "x", metadata=nested)
     assert chat.events() == []
