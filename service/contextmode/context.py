@@ -1,8 +1,10 @@
 """What contextmode answers with: a prompt and its reasons, or search hits."""
 
 import unicodedata
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from contextmode.anthropic_format import to_anthropic
@@ -130,9 +132,7 @@ def preview(text: str, columns: int = _PREVIEW_COLUMNS) -> str:
     line = " ".join("".join(c if c.isprintable() else " " for c in text[: columns * 4]).split())
     if _width(line) <= columns:
         return line
-    while _width(line) >= columns:
-        line = line[: min(columns, len(line) - 1)]
-    return line + "…"
+    return line[: bisect_left(list(accumulate(map(_width, line))), columns)] + "…"
 
 
 def _row(place: str, item: Item) -> tuple[str, str, str, str, str, str, str]:
