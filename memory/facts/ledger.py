@@ -1,5 +1,6 @@
 """A user's claims in process, and what holds by them. Only what has changed is judged again."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -28,13 +29,23 @@ class Outdated(NamedTuple):
     identifier: bool
 
 
+class Outdating:
+    """All of a user's outdated claims. It is replaced when they change, and only then."""
+
+    def __init__(self, claims: Iterable[Outdated] = ()) -> None:
+        self.latest_first = sorted(claims, key=lambda each: each.claim.at, reverse=True)
+        self.by_turn: dict[tuple[str | None, str | None], list[Outdated]] = {}
+        for each in self.latest_first:
+            self.by_turn.setdefault((each.claim.session, each.claim.event), []).append(each)
+
+
 class Ledger:
     def __init__(self) -> None:
         self.claims = 0
         self.version = 0
         self.by_id: dict[str, Held] = {}
         self.always: list[Held] = []
-        self.outdated: list[Outdated] = []  # the most recently said first
+        self.outdated = Outdating()
         self._last_id = 0
         self._groups: dict[Group, list[Fact]] = {}
         self._judged: dict[Group, tuple[list[Held], list[Outdated]]] = {}
@@ -72,11 +83,12 @@ class Ledger:
         fresh = {group: _judged(self._groups[group], judge, now) for group in due}
         if all(self._judged.get(group) == outcome for group, outcome in fresh.items()):
             return
+        outdates = any(self._judged.get(group, ([], []))[1] != fresh[group][1] for group in fresh)
         self._judged |= fresh
         self.by_id = {each.fact.id: each for held, _ in self._judged.values() for each in held}
         self.always = [held for held in self.by_id.values() if held.always]
-        self.outdated = [each for _, outdated in self._judged.values() for each in outdated]
-        self.outdated.sort(key=lambda each: each.claim.at, reverse=True)
+        if outdates:
+            self.outdated = Outdating(each for _, some in self._judged.values() for each in some)
         self.version += 1
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from contextmode.memory.facts.claims import Fact
-from contextmode.memory.facts.ledger import Held, Outdated, held_by
+from contextmode.memory.facts.ledger import Held, Outdated, Outdating, held_by
 from contextmode.memory.facts.standing import Dispute, Judge, grouped
 from contextmode.memory.recall import ranking
 from contextmode.memory.recall.entries import Entry
@@ -37,17 +37,14 @@ class Shown(NamedTuple):
 class Snapshot:
     facts: list[Shown] = field(default_factory=list)  # the most wanted first
     others: int = 0
-    outdated: list[Outdated] = field(default_factory=list)
+    outdated: Outdating = field(default_factory=Outdating)
 
     def outdates(self, entry: Entry) -> list[Outdated]:
         """The replaced claims that this turn made, or whose values it repeats; one for each key."""
-        text, found = entry.text.lower(), {}
-        for place, each in enumerate(self.outdated):
-            claim = each.claim
-            made = (claim.session, claim.event) == (entry.session, entry.key)
-            if made or (place < _OUTDATED_VALUES and _repeats(text, entry.session, each)):
-                found[claim.key, claim.topic] = each
-        return list(found.values())
+        text, latest = entry.text.lower(), self.outdated.latest_first[:_OUTDATED_VALUES]
+        repeated = [each for each in latest if _repeats(text, entry.session, each)]
+        made = self.outdated.by_turn.get((entry.session, entry.key), [])
+        return list({(e.claim.key, e.claim.topic): e for e in repeated + made}.values())
 
 
 def take_snapshot(

@@ -111,7 +111,7 @@ def _beside_their_facts(found: list[Found], ledger: Ledger) -> list[Found]:
     if not facts:
         return found
     places = {(each.entry.session, each.entry.key): float(n) for n, each in enumerate(found)}
-    for claim, successor, _ in ledger.outdated:
+    for claim, successor, _ in ledger.outdated.latest_first:
         if successor and successor.id in facts and (turn := (claim.session, claim.event)) in places:
             places[turn] = max(places[turn], facts[successor.id] + 0.5)
     for id, place in facts.items():

@@ -9,7 +9,7 @@ from contextmode.assembly.candidates import Brief, Candidate, Claim, Fence, Note
 from contextmode.assembly.labels import as_label, as_source, as_turn, speaker_label
 from contextmode.assembly.sources.notes import CITATION_TOKENS, shortened
 from contextmode.context import Item, preview
-from contextmode.memory.facts.ledger import Outdated
+from contextmode.memory.facts.ledger import Outdating
 from contextmode.memory.facts.snapshot import Snapshot
 from contextmode.memory.recall.entries import Entry
 from contextmode.memory.recall.recaller import Found, Recalled, Why
@@ -36,7 +36,7 @@ class _Line:
     covers: tuple[Hashable, ...]
     at: datetime
     mark: str  # that it is outdated
-    outdated: list[Outdated]  # by which the mark was made
+    outdated: Outdating  # by which the mark was made
 
 
 def recalled_sources(brief: Brief, recalled: Recalled) -> list[Source]:
