@@ -4,13 +4,15 @@ A date parser gives a moment rather than a span, and takes longer than a whole p
 """
 
 import re
-from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
 from typing import NamedTuple
 
 from contextmode.memory.language.numerals import with_digits
+from contextmode.memory.recall.entries import DAY_SECONDS
 
+_WEST_SECONDS, _EAST_SECONDS = -8 * 3600, 9 * 3600  # offsets from California to Japan
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _WEEKDAYS = "mon tue wed thu fri sat sun".split()
 _UNITS = {"天": "day", "日": "day", "周": "week", "星期": "week", "月": "month", "年": "year"}
@@ -40,21 +42,50 @@ class Period(NamedTuple):
 
     start: float
     end: float
+    # UTC usually means that the user's zone is unknown, and these bound the days in any likely one.
+    earliest: float
+    latest: float
 
 
 def period_named(text: str, now: datetime) -> Period | None:
-    """The most exact time in the text. Days are those of UTC, like the dates in a prompt."""
+    """The most exact time in the text, in the days of `now`'s zone."""
+    days = days_named(text, now.date())
+    if not days:
+        return None
+    start, end = (_midnight(day, now.tzinfo) for day in days)
+    bounds = [start, end]
+    if not now.utcoffset():
+        for today, west, east in _dates_elsewhere(now):
+            if there := days if today == now.date() else days_named(text, today):
+                bounds += [_midnight(there[0], UTC) - east, _midnight(there[1], UTC) - west]
+    return Period(start, end, min(bounds), max(bounds))
+
+
+def _dates_elsewhere(now: datetime) -> Iterator[tuple[date, float, float]]:
+    """Each date that it is in a likely zone, with the least and greatest offset at which it is."""
+    elapsed = now.timestamp() - _midnight(now.date(), UTC)
+    for shift in (-1, 0, 1):
+        begins = shift * DAY_SECONDS - elapsed
+        ends, ordinal = begins + DAY_SECONDS, now.toordinal() + shift
+        if begins <= _EAST_SECONDS and ends > _WEST_SECONDS and 0 < ordinal <= date.max.toordinal():
+            yield date.fromordinal(ordinal), max(begins, _WEST_SECONDS), min(ends, _EAST_SECONDS)
+
+
+def _midnight(day: date, zone: tzinfo | None) -> float:
+    return datetime.combine(day, time(), zone).timestamp()
+
+
+def days_named(text: str, today: date) -> _Days | None:
     text = text.lower()
     if not _HINT.search(text):
         return None
-    text, today = with_digits(text), now.astimezone(UTC).date()
+    text = with_digits(text)
     for pattern, resolve in _forms():
         if found := pattern.search(text):
             try:
-                days = resolve({k: v for k, v in found.groupdict().items() if v}, today)
+                return resolve({k: v for k, v in found.groupdict().items() if v}, today)
             except (ValueError, OverflowError):  # 31 June
                 continue
-            return Period(*(datetime.combine(day, time(), UTC).timestamp() for day in days))
     return None
 
 
