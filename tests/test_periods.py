@@ -8,6 +8,11 @@ from contextmode.memory.recall.periods import period_named
 WEDNESDAY = datetime(2024, 5, 15, 9, tzinfo=UTC)
 
 
+def first_and_last(text):
+    start, end, *_ = period_named(text, WEDNESDAY)
+    return [str(datetime.fromtimestamp(at, UTC).date()) for at in (start, end - 1)]
+
+
 @pytest.mark.parametrize(
     ("wordings", "first", "last"),
     [
@@ -33,9 +38,75 @@ WEDNESDAY = datetime(2024, 5, 15, 9, tzinfo=UTC)
 )
 def test_the_days_that_a_question_names(wordings, first, last):
     for wording in wordings.split("|"):
-        start, end, *_ = period_named(f"What happened {wording}?", WEDNESDAY)
-        days = [str(datetime.fromtimestamp(at, UTC).date()) for at in (start, end - 1)]
-        assert days == [first, last], wording
+        text = f"What happened {wording}?" if wording.isascii() else f"{wording}说了什么？"
+        assert first_and_last(text) == [first, last], wording
+
+
+def cases(table):
+    rows = (line.split(maxsplit=2) for line in table.strip().splitlines())
+    return [(text, first, last) for first, last, texts in rows for text in texts.split("|")]
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "last"),
+    cases("""
+    2024-05-15 2024-05-15 What did I order today?|Remind me what you said this morning
+    2024-05-15 2024-05-15 Today, what did we agree?|Can you find my ticket from earlier today?
+    2024-05-15 2024-05-15 今天早上说的订单|我今天问过什么|今天我们聊了哪些
+    2024-05-14 2024-05-14 Can you ship today what I ordered yesterday?|昨天买的今天能到吗
+    2024-05-13 2024-05-13 What did I say on Monday?|周一买的耳机|这周一下的单|前天天气不好
+    2024-05-13 2024-05-13 I spoke to Jan 2 days ago|我想问下前天的订单|我要两天前的账单
+    2024-05-12 2024-05-12 大前天买的东西|上周天买的|上个礼拜日的订单
+    2024-05-08 2024-05-14 前几天买的耳机|我前两天说的问题|The lamp I mentioned the other day
+    2024-05-06 2024-05-12 我上周一直登录不上|上周一共下了几单|上周一起买的|上周两个订单到哪了
+    2024-05-06 2024-05-12 上周三个包裹|上周天气不好|上个礼拜的订单|上周五件衣服|上周日程
+    2024-05-06 2024-05-12 Move the flight I booked last week to June 3|把上周订的票改到6月3号
+    2024-05-06 2024-05-06 上周一下午的订单|上周一买的|I called on Monday last week
+    2024-04-29 2024-05-05 It came the week before last|上上周的账单
+    2024-05-03 2024-05-03 On 3 May I ordered a lamp|what did i buy on 3 may|my May 3 order
+    2024-05-03 2024-05-03 Will you refund my order from May 3?|５月３号的订单能退吗
+    2024-04-15 2024-04-15 上个月15号的订单|the charge on the 15th of last month
+    2024-04-01 2024-04-30 Resend my last month's invoice|In April 2 parcels went missing
+    2024-04-01 2024-05-15 It has been slow since last month|Broken since April|上个月以来的订单
+    2023-03-01 2023-03-31 in March last year|March of last year|last year in March|去年的3月
+    2023-11-01 2023-11-30 十一月的账单|What did I buy in November?
+    """),
+)
+def test_days_in_a_support_chat(text, first, last):
+    assert first_and_last(text) == [first, last]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        # Words that only look like a date
+        "This one may be broken|Size 10 may be too small|Order 12 may have been lost",
+        "The 2nd may work|Logging in may fail|May 2 people share a room?|ITEM 4 MAY ARRIVE LATE",
+        "I write on behalf of June|It is in April's name|firmware 2024.1.5 crashes",
+        "Ticket 2024-03-12-0042|发货前天气|我买的3月卡|马上周末了|一周三次够吗|如今天气热了",
+        # The end or the length of something else
+        "What is the last day for returns?|It is my last week at work|the last night of our stay",
+        "Will the battery last 3 days?|Is it free in the last two weeks of the trial?",
+        "出发前两天可以退吗|前两天免费吗|请在3天前通知我|等了将近三天",
+        # Days to come, and targets
+        "Can I move my flight to June 3?|My renewal in June|I booked a room on June 3",
+        "You moved my delivery to May 3|I made a reservation for 2 May|It is due on May 10",
+        "I will travel in March|My card expires in January|Is it open in October?",
+        "in March next year|Does it launch on 2025-01-10?|我想改到6月3号|已经推迟到5月10号",
+        "明年3月到期|下个月3号发货|6月3号的航班|3月我打算去日本|5月10号之前能退吗",
+        "I booked a table on Saturday|I asked for delivery on Friday|before March 2024|每年3月扣款",
+        # The present, without a look back
+        "How can I help you today?|Can you ship it today?|Are you closed today?",
+        "I ordered a lamp and need it today|I was told it arrives on Monday|Any deals this week?",
+        "Will it be delivered this morning?|I was wondering if you are open on Friday",
+        "Can it come on May 15?|I wanted it shipped today|What did the Black Friday deal cover?",
+        "今天天气怎么样|我买的耳机今天能到吗|今天下单的话几天到|这两天能发货吗|周一上班吗",
+        "这个月有什么活动|下周一可以送吗|今天太热了|今天发不了吗|今天吃什么好的",
+        "Can I start a chat today?",
+    ],
+)
+def test_ordinary_wording_names_no_days(texts):
+    assert [text for text in texts.split("|") if period_named(text, WEDNESDAY)] == []
 
 
 @pytest.mark.parametrize(
