@@ -16,7 +16,7 @@ from litestar.exceptions import (
     TooManyRequestsException,
 )
 
-from contextmode.api.threads import writes
+from contextmode.api.threads import pool, pool_for
 from contextmode.engine import Engine
 from contextmode.errors import UnavailableError
 from contextmode.memory.keys import Key
@@ -45,7 +45,7 @@ class Gate:
     async def admit(self, request: AnyRequest) -> None:
         options = request.route_handler.opt
         writing = request.method not in ("GET", "HEAD") and not options.get(READS)
-        writes.set(False)
+        pool.set("read")  # for looking the key up
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if options.get(PUBLIC):
             if not self._has_keys and _foreign(request):
@@ -62,7 +62,7 @@ class Gate:
             self._spend(key)
             engine = self._engine.for_tenant(key.tenant)
             access = Access(key.tenant, key.read_only, key.id)
-        writes.set(writing)
+        pool.set(pool_for(request, writing))
         request.state.update(engine=engine, access=access)
 
     async def _identify(self, request: AnyRequest, secret: str | None, needed: bool) -> Key | None:

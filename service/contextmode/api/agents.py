@@ -9,6 +9,7 @@ from litestar.params import Parameter
 from contextmode.api.access import AnyRequest, access_of
 from contextmode.api.edge import path_id
 from contextmode.api.sessions import Opening, existing
+from contextmode.api.threads import POOL
 from contextmode.engine import Engine
 from contextmode.memory.agents.blackboard import ToolRun
 from contextmode.memory.agents.groups import GroupEntry, GroupWrite
@@ -82,7 +83,7 @@ def list_runs(
     )
 
 
-@get("/{run:str}", sync_to_thread=True)
+@get("/{run:str}", sync_to_thread=True, opt={POOL: "write"})
 def fetch_result(
     request: AnyRequest, engine: Engine, id: str, run: str, using: bool = True
 ) -> Result:

@@ -32,7 +32,7 @@ from contextmode.api.access import (
 )
 from contextmode.api.edge import LenientRequest, refuse_unknown_query, routed_undecoded
 from contextmode.api.reference import openapi_config
-from contextmode.api.threads import HandlerThreads
+from contextmode.api.threads import POOL, HandlerThreads
 from contextmode.context import Hit
 from contextmode.engine import Engine, Health
 from contextmode.errors import UnavailableError
@@ -58,19 +58,19 @@ def search(engine: Engine, data: SearchRequest) -> Hits:
     return Hits(engine.search(**dict(data)))
 
 
-@get("/v1/audit", sync_to_thread=True)
+@get("/v1/audit", sync_to_thread=True, opt={POOL: "long"})
 def audit(engine: Engine, session: str | None = None, limit: int = 10) -> Audit:
     """Sample summaries beside their sources, with the entities that they lost."""
     return Audit(engine.audit(session=session, limit=limit))
 
 
-@post("/v1/plan", status_code=200, sync_to_thread=True, opt={READS: True})
+@post("/v1/plan", status_code=200, sync_to_thread=True, opt={READS: True, POOL: "long"})
 def plan(engine: Engine, data: PlanRequest) -> Plan:
     """The context window needed, from given figures or from the stored sessions."""
     return engine.plan(**dict(data))
 
 
-@get("/healthz", sync_to_thread=True, opt={PUBLIC: True})
+@get("/healthz", sync_to_thread=True, opt={PUBLIC: True, POOL: "health"})
 def health(engine: Engine) -> Health:
     """200 while requests can be served, even if degraded; 503 without the database."""
     try:

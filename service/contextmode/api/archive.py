@@ -5,14 +5,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO
 
-import anyio
 from litestar import get, post
+from litestar.concurrency import sync_to_thread
 from litestar.exceptions import PermissionDeniedException
 from litestar.response import Stream
 from litestar.types import ControllerRouterHandler
 
 from contextmode.api.access import AnyRequest, access_of
 from contextmode.api.edge import path_id
+from contextmode.api.threads import POOL
 from contextmode.archive.archive import Imported
 from contextmode.engine import Engine
 from contextmode.errors import LimitError, UnavailableError
@@ -23,19 +24,37 @@ _MEDIA_TYPE = "application/x-ndjson"
 _CHUNK_BYTES = 256 * 1024
 
 
-@get("/v1/users/{user:str}/export", sync_to_thread=True, media_type=_MEDIA_TYPE, tags=["archive"])
+@get(
+    "/v1/users/{user:str}/export",
+    sync_to_thread=True,
+    media_type=_MEDIA_TYPE,
+    tags=["archive"],
+    opt={POOL: "archive"},
+)
 def export_user(engine: Engine, user: str) -> Stream:
     """All that is stored of a user, as JSON lines."""
     return _exported(engine, path_id(user))
 
 
-@get("/v1/export", sync_to_thread=True, media_type=_MEDIA_TYPE, tags=["archive"])
+@get(
+    "/v1/export",
+    sync_to_thread=True,
+    media_type=_MEDIA_TYPE,
+    tags=["archive"],
+    opt={POOL: "archive"},
+)
 def export_tenant(engine: Engine) -> Stream:
     """All of the tenant's data, as JSON lines."""
     return _exported(engine, None)
 
 
-@post("/v1/import", status_code=200, request_max_body_size=None, tags=["archive"])
+@post(
+    "/v1/import",
+    status_code=200,
+    request_max_body_size=None,
+    tags=["archive"],
+    opt={POOL: "archive"},
+)
 async def import_export(engine: Engine, request: AnyRequest) -> Imported:
     """Import the export that is the body, into the caller's tenant."""
     _check_size(request.content_length or 0)
@@ -43,13 +62,13 @@ async def import_export(engine: Engine, request: AnyRequest) -> Imported:
         with engine.archive.scratch_file() as file:
             async for chunk in request.stream():
                 _check_size(file.tell() + len(chunk))
-                await anyio.to_thread.run_sync(file.write, chunk)
-            return await anyio.to_thread.run_sync(partial(engine.archive.load, file, remote=True))
+                await sync_to_thread(file.write, chunk)
+            return await sync_to_thread(engine.archive.load, file, remote=True)
     except OSError as error:
         raise UnavailableError(f"the upload cannot be kept: {error.strerror}") from error
 
 
-@post("/v1/reindex", status_code=204, sync_to_thread=True, tags=["archive"])
+@post("/v1/reindex", status_code=204, sync_to_thread=True, tags=["archive"], opt={POOL: "settle"})
 def reindex(engine: Engine, request: AnyRequest) -> None:
     """Rebuild the vector index. It serves every tenant, so a server with keys refuses."""
     if access_of(request).key is not None:

@@ -11,6 +11,7 @@ from litestar.params import Body, Parameter
 
 from contextmode.answering import Answer, AskRequest
 from contextmode.api.access import READS
+from contextmode.api.threads import POOL
 from contextmode.documents import NewText
 from contextmode.engine import Engine
 from contextmode.errors import InvalidInputError
@@ -30,7 +31,7 @@ def add_text(engine: Engine, data: NewText) -> Document:
     return engine.documents.add_text(**dict(data))
 
 
-@post("/documents/upload", sync_to_thread=True)
+@post("/documents/upload", sync_to_thread=True, opt={POOL: "upload"})
 def upload(
     engine: Engine, data: Annotated[dict[str, Any], Body(media_type=RequestEncodingType.MULTI_PART)]
 ) -> Response[Document]:
@@ -49,7 +50,7 @@ def upload(
     return Response(document, status_code=201, headers={"x-document-status": status})
 
 
-@post("/documents/prune", status_code=200, sync_to_thread=True)
+@post("/documents/prune", status_code=200, sync_to_thread=True, opt={POOL: "long"})
 def prune(engine: Engine, data: Pruning) -> dict[str, list[str]]:
     """Remove what was uploaded with this `folder`, but for the ids in `keep`."""
     return {"removed": engine.documents.prune(data)}
@@ -74,7 +75,7 @@ def remove(engine: Engine, id: str, collection: str = "default", user: str | Non
     engine.documents.remove(id, collection=collection, user=user)
 
 
-@post("/ask", status_code=200, sync_to_thread=True, opt={READS: True})
+@post("/ask", status_code=200, sync_to_thread=True, opt={READS: True, POOL: "ask"})
 def ask(engine: Engine, data: AskRequest) -> Answer:
     """The passages for a question and, with a language model, its cited answer."""
     return engine.ask(**dict(data))

@@ -9,6 +9,7 @@ from litestar.types import ControllerRouterHandler
 
 from contextmode.api import pages
 from contextmode.api.access import READS
+from contextmode.api.threads import POOL
 from contextmode.engine import Engine
 from contextmode.inspection.directory import SessionLines, UserLines
 from contextmode.inspection.inspection import PAGE, NamedPolicy
@@ -27,7 +28,7 @@ class NamedPolicies:
     policies: list[NamedPolicy]
 
 
-@get("/overview", sync_to_thread=True)
+@get("/overview", sync_to_thread=True, opt={POOL: "long"})
 def overview(engine: Engine, hours: int = 24) -> Overview:
     """What is stored, and the prompts and tokens of each of the last hours."""
     return engine.inspection.overview(hours=hours)

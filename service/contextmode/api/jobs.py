@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from litestar import get, post
 
 from contextmode.api.access import AnyRequest, access_of
+from contextmode.api.threads import POOL
 from contextmode.engine import Engine
 from contextmode.jobs import JobReport
 
@@ -26,7 +27,7 @@ def retry(engine: Engine) -> Retried:
     return Retried(engine.jobs.retry())
 
 
-@post("/v1/settle", status_code=204, sync_to_thread=True, tags=["jobs"])
+@post("/v1/settle", status_code=204, sync_to_thread=True, tags=["jobs"], opt={POOL: "settle"})
 def settle(request: AnyRequest, engine: Engine) -> None:
     """Answer once the background work is done. A key cannot bring a purge forward."""
     (engine.jobs if access_of(request).key else engine).settle()

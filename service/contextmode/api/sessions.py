@@ -9,6 +9,7 @@ from pydantic import field_validator
 
 from contextmode.api.access import READS, AnyRequest, access_of
 from contextmode.api.edge import path_id
+from contextmode.api.threads import POOL
 from contextmode.assembly.material import ContextRequest
 from contextmode.context import Context
 from contextmode.engine import Engine
@@ -174,7 +175,7 @@ def identify(engine: Engine, id: str, data: Identity) -> SessionInfo:
     return session.info()
 
 
-@post("/end", status_code=200, sync_to_thread=True)
+@post("/end", status_code=200, sync_to_thread=True, opt={POOL: "long"})
 def end(engine: Engine, id: str) -> SessionInfo:
     """Summarise and close a session. It stays remembered."""
     session = existing(engine, id)
@@ -189,7 +190,7 @@ def list_summaries(engine: Engine, id: str) -> Summaries:
     return Summaries(session.summary, session.summaries())
 
 
-@post("/summaries", status_code=200, sync_to_thread=True)
+@post("/summaries", status_code=200, sync_to_thread=True, opt={POOL: "long"})
 def resummarise(engine: Engine, id: str) -> Summaries:
     """Make the summaries again from the raw events."""
     session = existing(engine, id)
@@ -197,7 +198,7 @@ def resummarise(engine: Engine, id: str) -> Summaries:
     return Summaries(session.summary, session.summaries())
 
 
-@get("/handoff", sync_to_thread=True)
+@get("/handoff", sync_to_thread=True, opt={POOL: "long"})
 def handoff(engine: Engine, id: str) -> Handoff:
     """The summary, facts, open conflicts and last turns, for a human agent."""
     return existing(engine, id).handoff()
