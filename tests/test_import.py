@@ -79,6 +79,14 @@ def test_each_line_of_messages_is_a_conversation(load, said, engine):
     assert "holds 4 conversations" in load(text, session="one").error
 
 
+def test_copies_of_a_conversation_each_keep_a_session_of_their_own(load, said):
+    chats = [["hi"], ["hi"], ["hi", "bye"], ["hi"], ["hi", "bye"]]
+    content = lines(*({"messages": turns(*chat)} for chat in chats))
+    first, again = load(content), load(content)
+    assert said(first) == chats
+    assert (len(set(first.sessions)), again.sessions, again.added) == (5, first.sessions, 0)
+
+
 def test_overlapping_exports_with_the_newest_first_continue_a_session(load, said):
     rows = [f"7,user,turn {n},2024-02-01 09:3{n}\n" for n in (3, 2, 1)]
     load("ticket,role,text,time\n" + "".join(rows[1:]))

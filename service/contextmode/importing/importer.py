@@ -28,6 +28,7 @@ _BATCH_EVENTS = 500  # well under the limit, so that other writers and the progr
 Progress = Callable[[int, int], None]
 _Events = dict[str, NewEvent]
 _Taken = dict[str, list[str]]  # the sessions that this file has used, with their imported ids
+_Reached = dict[tuple[str, ...], str]  # for each conversation, the key of its latest copy
 
 
 @dataclass(slots=True)
@@ -71,6 +72,7 @@ def _store(
     if options.session is not None and unnamed > 1:
         raise InvalidInputError(f"holds {unnamed} conversations, and --session can name only one")
     taken: _Taken = {}
+    reached: _Reached = {}
     # The session that the caller named goes first, as it alone can be refused.
     for conversation in sorted(history.conversations, key=lambda each: each.label is not None):
         events = dict(_with_ids(conversation.events))
@@ -78,7 +80,7 @@ def _store(
             session = engine.session(options.session, user=conversation.user, defer=True)
             stored = _imported(session)
         else:
-            session, stored = _session_for(engine, conversation, events, taken)
+            session, stored = _session_for(engine, conversation, events, taken, reached)
             report.anonymous += conversation.user is None
         report.sessions.append(session.id)
         yield 0, sum(events.pop(id, None) is not None for id in stored)
@@ -105,7 +107,7 @@ def _with_ids(events: list[NewEvent]) -> Iterator[tuple[str, NewEvent]]:
 
 
 def _session_for(
-    engine: "Engine", conversation: Conversation, events: _Events, taken: _Taken
+    engine: "Engine", conversation: Conversation, events: _Events, taken: _Taken, reached: _Reached
 ) -> tuple["Session", list[str]]:
     """The session that holds an earlier import of this conversation, or else an empty one.
 
@@ -117,13 +119,15 @@ def _session_for(
         for id, event in events.items()
         if event.at and event.at.time() != time.min and event.role not in SYSTEM_ROLES
     }
-    key = _digest(conversation.user, conversation.label)
+    whole = (_digest(conversation.user, conversation.label), *events)
+    key = reached.get(whole, whole[0])  # or each of many like chats would pass all the earlier ones
     while True:
         name = f"{conversation.label or 'import':.200}-{key}"
         session = engine.session(name, user=conversation.user, defer=True)
         stored = taken[name] if name in taken else _imported(session)
         fork = next((id for id, held in zip(events, stored, strict=False) if id != held), None)
         if name not in taken and (fork is None or timed.intersection(stored)):
+            reached[whole] = key
             return session, stored
         key = _digest(key, fork)
 
