@@ -13,6 +13,7 @@ from contextmode.memory.sessions.messages import (
     Message,
     is_parts,
     searchable_text,
+    sendable,
 )
 from contextmode.memory.validation import (
     MAX_REQUEST_BYTES,
@@ -135,8 +136,13 @@ class NewEvent(Checked):
         return {"role": self.role, "content": self.content, **sent}
 
     @cached_property
+    def as_sent(self) -> Message:
+        return sendable(self.message)
+
+    @cached_property
     def text(self) -> str:
-        return searchable_text(self.message, self.event_type in DATA_TYPES)
+        rendered = self.message | {"content": self.as_sent["content"]}
+        return searchable_text(rendered, self.event_type in DATA_TYPES)
 
     @property
     def kept_metadata(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from contextmode.memory.errors import ConflictError
 from contextmode.memory.recall.entries import Entry, add_entries, entry_row
 from contextmode.memory.recall.query import states_preference
 from contextmode.memory.sessions.events import WORDED_FIELDS, Event, EventType, NewEvent
-from contextmode.memory.sessions.messages import body_tokens, fingerprint, sendable
+from contextmode.memory.sessions.messages import body_tokens, fingerprint
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState
 from contextmode.memory.storage.tables import events, sessions
 from contextmode.memory.summaries.clauses import FAILED
@@ -56,7 +56,7 @@ def event_row(new: NewEvent, counter: TokenCounter) -> dict[str, Any]:
         "source": new.source_or_default,
         "priority": round(new.priority_or_default),
         "pinned": new.pinned,
-        "tokens": body_tokens(sendable(new.message), counter),
+        "tokens": body_tokens(new.as_sent, counter),
         "tokenizer": counter.name,
         "details": new.kept_metadata,
         "message": new.message,
