@@ -115,12 +115,12 @@ def _plain_values(filter: dict[str, Any]) -> dict[str, Any]:
     return filter
 
 
-def _time(value: object) -> datetime:
+def _time(value: object, keep_offset: bool = False) -> datetime:
     try:
         at = datetime.fromisoformat(str(value)) if isinstance(value, str | date) else None
         if at is not None:
-            at = at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
-            return min(at, _LAST_SECOND)
+            in_utc = at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+            return min(at if keep_offset and at.tzinfo else in_utc, _LAST_SECOND)
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"{value!r:.60} is not a datetime or ISO 8601 text such as 2025-03-01T09:30Z")
@@ -130,7 +130,9 @@ Text = Annotated[str, BeforeValidator(lambda value: _text(value))]
 LongText = Annotated[str, BeforeValidator(lambda value: _text(value, MAX_REQUEST_BYTES))]
 Id = Annotated[str, BeforeValidator(lambda value: _id(value))]
 LongId = Annotated[str, BeforeValidator(lambda value: _id(value, MAX_PATH_CHARS))]
-Time = Annotated[datetime, BeforeValidator(_time)]
+Time = Annotated[datetime, BeforeValidator(lambda value: _time(value))]
+# The "now" of a query: its offset says when the user's days begin.
+LocalTime = Annotated[datetime, BeforeValidator(lambda value: _time(value, keep_offset=True))]
 Json = Annotated[Any, BeforeValidator(lambda value: clean_json(value))]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda value: clean_json(value))]
 JsonObjects = Annotated[list[JsonObject], Field(fail_fast=True)]

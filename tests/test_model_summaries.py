@@ -33,6 +33,32 @@ def test_the_model_writes_the_summary(with_model, model):
     ]
 
 
+def test_a_summary_that_was_recalled_gives_way_to_the_models(with_model, model):
+    asked, written = threading.Event(), threading.Event()
+
+    def reply(request):
+        if "Summarise" in request["messages"][0]["content"]:
+            asked.set()
+            written.wait(60)
+        return GOOD
+
+    model.reply = reply
+    chat = with_model.session("one", user="ana")
+    say(chat, *TURNS)
+    chat.end()
+
+    def summaries():
+        items = with_model.session("two", user="ana").context("Recap our last chat.").items
+        hits = with_model.search("locker", user="ana")
+        return [[each.text for each in found if each.kind == "summary"] for found in (items, hits)]
+
+    assert asked.wait(60)
+    assert all(summaries())
+    written.set()
+    with_model.settle()
+    assert summaries() == [[GOOD], [GOOD]]
+
+
 def test_a_refused_temperature_is_left_out(with_model, model):
     model.reply = lambda request: (
         (400, "Unsupported: temperature") if "temperature" in request else GOOD

@@ -156,6 +156,19 @@ def test_a_day_alone_brings_what_was_said_on_it(remember, chat):
     assert "hinge" not in chat.context("What did I tell you yesterday?", at="2024-05-09").text
 
 
+@pytest.mark.parametrize(("zone", "hour"), [("+08:00", "07:30"), ("-08:00", "17:30")])
+def test_days_are_those_of_the_callers_zone(engine, remember, user, zone, hour):
+    for dish, day in ("goulash", 18), ("risotto", 19), ("paella", 20):
+        remember(f"I cooked {dish}.", at=f"2024-05-{day}T{'07:00' if day == 20 else '12:00'}{zone}")
+    hits = engine.search("What did I cook yesterday?", user=user, at=f"2024-05-20T{hour}{zone}")
+    assert "risotto" in hits[0].text
+
+
+def test_without_a_zone_a_day_of_another_zone_is_recalled_too(remember, chat):
+    remember("The hinge squeaks.", at="2024-05-19T12:00+08:00")
+    assert "hinge" in chat.context("What did I tell you yesterday?", at="2024-05-19T23:30Z").text
+
+
 def test_looking_back_at_a_day_brings_that_days_summary(engine, remember, chat):
     sessions = [
         remember(f"My order {number} never came.", *SMALL_TALK * 3, at=at)
@@ -174,6 +187,8 @@ def test_looking_back_at_a_day_brings_that_days_summary(engine, remember, chat):
     ("answer", "other", "question"),
     [
         ("I moved house last year, by van.", "I moved house by van.", "When did I move house?"),
+        ("My lease ends on 3 March.", "My lease ends soon, I fear.", "When does my lease end?"),
+        ("我的合约9月30日结束。", "我的合约总会结束的。", "我的合约什么时候结束？"),
         ("I studied in Ghent.", "Back then I studied hard.", "Where did I study?"),
         ("I sold the bike.", "The bike has been sold.", "Has my bike been sold?"),
     ],
@@ -195,6 +210,31 @@ def test_the_speaker_who_is_asked_about_leads(engine, open_session, user):
     )
     assert noor.text == piet.text == "I recommend the pottery class."
     assert noor.at < piet.at
+
+
+def test_a_word_in_a_tools_or_speakers_name_stays_a_keyword(remember, open_session, chat):
+    open_session().tools.record("get_invoice", {}, "ok")
+    remember("Good morning.", name="Invoice Desk")
+    remember("The invoice has the wrong rate on it.")
+    found = next(item for item in chat.context("invoice problem").items if "rate" in item.text)
+    assert found.keywords > 0.3
+
+
+def test_a_first_name_is_enough_for_a_speaker(engine, open_session, user):
+    said = {}
+    for name, priority in ("Noor Haddad", 5), ("Piet Visser", 9):
+        said[name] = open_session()
+        said[name].add("user", "I started pottery classes.", name=name, priority=priority)
+    assert engine.search("What did Noor start?", user=user)[0].session == said["Noor Haddad"].id
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    ["I never received my parcel.", "I always get an error.", "I can't use my discount code."],
+)
+def test_a_complaint_is_no_standing_preference(remember, chat, complaint):
+    remember(complaint)
+    assert complaint not in chat.context("Who composed The Magic Flute?").text
 
 
 def test_a_question_about_the_assistants_words_does_not_favour_the_users(

@@ -17,11 +17,15 @@ _COURTESY_CHARS = 40
 _QUESTION_CHARS = 400  # in a longer input, a date or a "where" is most likely in what was pasted
 _TELLING_CHARS = 300
 _FRAMING_WEIGHT = 0.2
+_SHORT_NAME_CHARS = 3  # 王小明 is also called 小明
 _FOLLOW_UP_WORDS = 3
 _BORROWED_CHARS = 200
 _BORROWED_WEIGHT = 0.4
 _END_CHARS = 4000  # of a longer input, only this much of each end gives terms
 _IDENTIFIER = re.compile(r"(?=.*\d{3})(?!\d{1,4}$|\d+(?:s|st|nd|rd|th)$)[a-z\d]+")
+_CAPITALISED = re.compile(r"(?<=\w )[A-Z]\w+")
+
+Trait = Literal["about_user", "holds_name", "holds_time"]
 
 
 def states_preference(text: str) -> bool:
@@ -32,16 +36,12 @@ def states_wish(text: str) -> bool:
     return states_preference(text) or _CUES.match("wish", text[:_STANDING_CHARS])
 
 
-def in_first_person(text: str) -> bool:
-    return _CUES.match("about_user", text[:_TELLING_CHARS])
-
-
-def holds_name(text: str) -> bool:
-    return _CUES.match("holds_name", text[:_TELLING_CHARS])
+def tells(what: Trait, text: str) -> bool:
+    return _CUES.match(what, text[:_TELLING_CHARS])
 
 
 @cache
-def time_terms() -> frozenset[str]:
+def _time_terms() -> frozenset[str]:
     words = _CUES.data["words"]
     return frozenset(split_terms(words["times"]) + words["chinese_times"].split())
 
@@ -77,9 +77,17 @@ class Query:
     def asks(self, what: Literal["asks_time", "asks_name", "about_assistant"]) -> bool:
         return _CUES.match(what, self.question)
 
+    def names(self, name: str, term: str) -> bool:
+        """Whether a term of the name means its bearer. "refund" does not mean "Refund Desk"."""
+        return (
+            len(name) <= _SHORT_NAME_CHARS
+            or self.weights.keys() >= set(split_terms(name))
+            or term in split_terms(" ".join(_CAPITALISED.findall(self.text)))
+        )
+
     def topic(self, dated: bool) -> dict[str, float]:
         """The weights, lowered for words that only frame the question or place it in time."""
-        framing = _framing_terms() | time_terms() if dated else _framing_terms()
+        framing = _framing_terms() | _time_terms() if dated else _framing_terms()
         return {
             term: weight * _FRAMING_WEIGHT if term in framing else weight
             for term, weight in self.weights.items()

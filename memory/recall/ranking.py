@@ -29,6 +29,7 @@ class Tuning:
 
     keyword: float = 0.4
     vector: float = 1.5
+    name_keyword: float = 0.1  # of a keyword's weight, for one that names a speaker
     # An answer seldom repeats the question, so a turn takes a share of its neighbours' scores.
     previous: float = 0.4
     following: float = 0.05
@@ -44,6 +45,7 @@ class Tuning:
     own_words: float = 1.7
     first_person: float = 1.8  # for the subject's turns about themselves
     period: float = 7.5  # for what was said in the days that the query names
+    period_elsewhere: float = 3.5  # or in those days of another zone, if the user's is unknown
     time: float = 4.3  # for a turn that tells a time, if the query asks for one
     name: float = 2.8  # likewise for a name
     echo: float = -4.0  # a turn that only repeats the words before it adds nothing
@@ -57,7 +59,8 @@ class Tuning:
     priority: float = 0.1  # for each point
     freshness: float = 0.4  # all that age can take away: enough for a tie, too little to bury
 
-    same_session: float = 6.0  # what a search's hit loses if a better one is from its session
+    same_session: float = 7.0  # what a search's hit loses if a better one is from its session
+    reply: float = 3.5  # or if it is the reply to that session's best, and so may hold the answer
 
     gate: float = 0.13  # how far above chance the best entry must be
     # Each step by which the best entry clears the gate lowers the bar for the rest by this many.
@@ -96,25 +99,31 @@ def rank(
     period = period_named(query.question, now)
     weights = query.topic(dated=period is not None)
     # A speaker's name points at their turns, not at the turns in which others greet them.
-    names = [term for term in weights if term in index.speakers_by_term]
+    names = index.speakers_named(query)
     if len(names) == len(weights):
-        names = []
-    keywords = index.match_terms({t: w for t, w in weights.items() if t not in names})
+        names = {}
+    for term in names:
+        weights[term] *= TUNING.name_keyword
+    keywords = index.match_terms(weights)
     match = fuse(keywords, vectors, TUNING.vector, TUNING.keyword)
     score = match.score + _from_surroundings(index, match.score, keywords)
     score += index.derived(_form)
     score += _freshness(index, now.timestamp(), half_life_days)
-    score += _about_subject(index, query, names, match.relevance)
+    bonus = _about_subject(index, query, names, match.relevance)
     if query.asks("asks_time"):
-        score[index.derived(UserIndex.tells_time)] += TUNING.time
+        bonus[index.having("holds_time")] += TUNING.time
     if query.asks("asks_name"):
-        score[index.holds_name.values] += TUNING.name
+        bonus[index.having("holds_name")] += TUNING.name
+    # Being of the right kind lifts no entry that matches worse than most.
+    score += bonus * ((match.score + 1) / 2).clip(0, 1)
     relevance, in_period = match.relevance, None
     if period:
-        in_period = (index.at.values >= period.start) & (index.at.values < period.end)
-        score[in_period] += TUNING.period
+        at = index.at.values
+        in_period = (at >= period.start) & (at < period.end)
+        maybe = (at >= period.earliest) & (at < period.latest)
+        score[maybe] += np.where(in_period[maybe], TUNING.period, TUNING.period_elsewhere)
         if query.about_user or names:  # a period that holds every turn singles out none
-            relevance[in_period] += TUNING.period_relevance * (1 - in_period.sum() / len(index))
+            relevance[maybe] += TUNING.period_relevance * (1 - in_period.sum() / len(index))
     if query.identifiers:  # an order number settles the matter, however long the input
         quoted = index.match_terms(dict.fromkeys(query.identifiers, 1.0)).coverage > 0
         relevance[quoted] = np.maximum(
@@ -185,12 +194,12 @@ def newest_first(ranking: Ranking, rows: Rows) -> Rows:
 def across_sessions(ranking: Ranking, rows: Rows) -> Rows:
     """Reorder rows so that one long exchange does not crowd out every other session."""
     scores = np.sort(ranking.score[rows])[::-1].tolist()  # by place, which `newest_first` changed
-    seen = set()
+    best_of: dict[str | None, int] = {}
     for place, row in enumerate(rows.tolist()):
         session = ranking.index.entries[row].session
-        if session is not None and session in seen:
-            scores[place] -= TUNING.same_session
-        seen.add(session)
+        if session is not None and (best := best_of.setdefault(session, row)) != row:
+            replies = ranking.index.previous.values[row] == best
+            scores[place] -= TUNING.reply if replies else TUNING.same_session
     return rows[np.argsort(-np.array(scores), kind="stable")]
 
 
@@ -230,20 +239,23 @@ def _nearby(index: UserIndex) -> Rows:
     return np.array([np.arange(len(index)), *around])
 
 
-def _about_subject(index: UserIndex, query: Query, names: list[str], relevance: Scores) -> Scores:
+def _about_subject(
+    index: UserIndex, query: Query, names: dict[str, list[int]], relevance: Scores
+) -> Scores:
     """The score of turns by whomever the query is about. It adds to their `relevance` too."""
     score = np.zeros(len(index), np.float32)
     if query.about_user:
         relevance[index.from_user.values] += TUNING.own_words_relevance
         if not query.asks("about_assistant"):
             score[index.from_user.values] = TUNING.own_words
-    for name in names:
-        for speaker in index.speakers_by_term[name]:
+    for place, speakers in enumerate(names.values()):
+        for speaker in speakers:
             spoken = index.speaker.values == speaker
             relevance[spoken] += TUNING.speaker_relevance / len(names)
-            if name == names[0]:
+            if place == 0:
                 score[spoken] = TUNING.named_speaker
-    score[(score > 0) & index.first_person.values] += TUNING.first_person
+    if query.about_user or names:
+        score[(score > 0) & index.having("about_user")] += TUNING.first_person
     return score
 
 

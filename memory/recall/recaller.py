@@ -76,12 +76,13 @@ class Recaller:
         ):
             if ranked is None:
                 return []
-            holds = ~ranked.index.is_fact.values | ranked.current_facts
+            index = ranked.index
+            holds = ~(index.is_fact.values | index.is_replaced.values) | ranked.current_facts
             comparable = holds & (ranked.match.has_vector | (ranked.match.coverage > 0))
             rows = ranking.best_rows(ranked.score, comparable, limit + _SPARE_HITS)
             rows = ranking.across_sessions(ranked, ranking.newest_first(ranked, rows))
             found = _found(ranked, rows[: max(limit, ranking.RIVAL_ROWS)], "match")
-            return _beside_their_facts(found, ranked.index.ledger)[:limit]
+            return _beside_their_facts(found, index.ledger)[:limit]
         return []  # the user was erased meanwhile
 
     def recall(self, scope: Scope, query: Query, wanted: Wanted) -> Recalled:
@@ -141,7 +142,8 @@ def _choose(ranked: Ranking, wanted: Wanted, query: Query) -> Recalled:
     given |= index.is_fact.values
     unheard = in_view | (own & index.is_summary.values) | index.is_fact.values
     passed = ranking.relevant(ranked, unheard) & ~given
-    summaries = _summaries(ranked, index.is_summary.values & ~own, passed, query.looks_back)
+    earlier = index.is_summary.values & ~(own | index.is_replaced.values)
+    summaries = _summaries(ranked, earlier, passed, query.looks_back)
     passed &= ~index.is_summary.values
     rows = ranking.shortlist(ranked, passed, wanted.tokens)
     liked = ranking.preferences(ranked, ~given)

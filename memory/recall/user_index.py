@@ -11,7 +11,7 @@ from contextmode.memory.facts.ledger import Ledger
 from contextmode.memory.facts.standing import Judge
 from contextmode.memory.recall.entries import Entry, Scope
 from contextmode.memory.recall.entry_index import EntryIndex
-from contextmode.memory.recall.query import holds_name, in_first_person, time_terms
+from contextmode.memory.recall.query import Query, Trait, tells
 from contextmode.retrieval.arrays import Growing, Mask, Rows
 from contextmode.retrieval.terms import split_terms
 
@@ -36,12 +36,11 @@ class UserIndex(EntryIndex):
         self.priority = Growing(np.float32)
         self.standing = Growing(np.bool_)
         self.asks = Growing(np.bool_)
-        self.first_person = Growing(np.bool_)
-        self.holds_name = Growing(np.bool_)
         self.echo = Growing(np.float32)  # the share of its terms that the turns just before hold
         self.from_user = Growing(np.bool_)
         self.in_dialogue = Growing(np.bool_)
         self.is_summary = Growing(np.bool_)
+        self.is_replaced = Growing(np.bool_)  # a summary that the language model has rewritten
         self.is_document = Growing(np.bool_)
         self.is_fact = Growing(np.bool_)
         self.first_alike = Growing(np.intp)  # the first row that says the same
@@ -52,10 +51,12 @@ class UserIndex(EntryIndex):
         self.session = Growing(np.intp)
         self.speaker = Growing(np.intp)
         self.sessions: dict[str | None, int] = {}
-        self.speakers_by_term: dict[str, list[int]] = {}
         self.ledger = Ledger()
         self.fact_rows: dict[str, int] = {}
         self._speakers: dict[str | None, int] = {None: 0}
+        self._names_by_term: dict[str, list[str]] = {}
+        self._traits: dict[Trait, Growing] = {}
+        self._summary_rows: dict[tuple[str | None, str], int] = {}
         self._last_row_of_session: dict[str | None, int] = {}
         self._first_rows: dict[Hashable, int] = {}
         self._current: tuple[int, Mask] = (-1, np.zeros(0, np.bool_))
@@ -72,8 +73,23 @@ class UserIndex(EntryIndex):
         made: Derived = self._derived[make]
         return made
 
-    def tells_time(self) -> Mask:
-        return self.match_terms(dict.fromkeys(time_terms(), 1.0)).coverage > 0
+    def having(self, trait: Trait) -> Mask:
+        """Read from the entries when a query first needs it, since many never do."""
+        if trait not in self._traits:
+            self._traits[trait] = Growing(np.bool_)
+        known = self._traits[trait]
+        if len(known) < len(self):
+            known.extend([tells(trait, entry.text) for entry in self.entries[len(known) :]])
+        return known.values
+
+    def speakers_named(self, query: Query) -> dict[str, list[int]]:
+        """By the query's terms that name them, in its order."""
+        named = {
+            term: [self._speakers[name] for name in names if query.names(name, term)]
+            for term in query.weights
+            if (names := self._names_by_term.get(term))
+        }
+        return {term: speakers for term, speakers in named.items() if speakers}
 
     def current_facts(self, judge: Judge, now: datetime) -> Mask:
         """The rows of facts that hold. Replaced ones stay indexed, which spares a reload."""
@@ -114,8 +130,6 @@ class UserIndex(EntryIndex):
         self.is_fact.extend(kinds == "fact")
         self.in_dialogue.extend((kinds == "turn") | (kinds == "tool_result"))
         self.asks.extend([entry.text.endswith(("?", "？")) for entry in added])
-        self.first_person.extend([in_first_person(entry.text) for entry in added])
-        self.holds_name.extend([holds_name(entry.text) for entry in added])
         self.from_user.extend(
             [entry.role == "user" and entry.kind != "retrieved_doc" for entry in added]
         )
@@ -127,14 +141,23 @@ class UserIndex(EntryIndex):
         )
         self.first_alike.extend([self._first_rows.setdefault(e.identity, row) for row, e in rows])
         self._link(first)
+        self._mark_replaced(first)
 
     def _speaker_number(self, name: str | None) -> int:
         if name is not None and name not in self._speakers:
             self._speakers[name] = len(self._speakers)
             # One character of a Chinese name is a common word far more often than a mention.
             for term in {term for term in split_terms(name) if len(term) > 1}:
-                self.speakers_by_term.setdefault(term, []).append(self._speakers[name])
+                self._names_by_term.setdefault(term, []).append(name)
         return self._speakers[name]
+
+    def _mark_replaced(self, first: int) -> None:
+        self.is_replaced.extend(np.zeros(len(self) - first, np.bool_))
+        for row in (first + self.is_summary.values[first:].nonzero()[0]).tolist():
+            key = self.entries[row].session, self.entries[row].key
+            if key in self._summary_rows:
+                self.is_replaced.values[self._summary_rows[key]] = True
+            self._summary_rows[key] = row
 
     def _link(self, first: int) -> None:
         self.previous.extend(np.full(len(self) - first, NO_ROW))

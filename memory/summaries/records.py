@@ -152,7 +152,7 @@ def replace_text(
     values = {"text": summary.text, "method": summary.method, "note": summary.note, "offered": True}
     connection.execute(update(summaries).where(*this).values(values))
     if summary.method == "model":
-        _unindex(connection, state, entries.c.key == summary.id)
+        _unindex(connection, state, entries.c.key == summary.id, replaced=True)
         _index(connection, state, summary, counter)
 
 
@@ -205,6 +205,8 @@ def _index(
     add_entries(connection, state.scope, [entry_row(entry)])
 
 
-def _unindex(connection: Connection, state: SessionState, *which: ColumnElement[bool]) -> None:
+def _unindex(
+    connection: Connection, state: SessionState, *which: ColumnElement[bool], replaced: bool = False
+) -> None:
     own = (entries.c.kind == "summary", entries.c.session == state.name)
-    remove_entries(connection, state.scope, *own, *which)
+    remove_entries(connection, state.scope, *own, *which, replaced=replaced)

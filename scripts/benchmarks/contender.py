@@ -24,8 +24,8 @@ class Ours:
     def add(self, user, session, message):
         self.engine.session(f"{user}/{session}", user=user).add(**message)
 
-    def answer(self, user, question):
-        chat = self.engine.session(f"{user}/new", user=user)
+    def answer(self, user, question, session="new"):
+        chat = self.engine.session(f"{user}/{session}", user=user)
         context = chat.context(question, max_tokens=BUDGET)
         if context.degraded:
             raise RuntimeError(f"degraded: {context.degraded}")
@@ -53,7 +53,7 @@ class Theirs:
     def add(self, user, session, message):
         self.peer.add(user, message)
 
-    def answer(self, user, question):
+    def answer(self, user, question, session="new"):
         self.peer.search(user, question)
 
     def settle(self):
@@ -87,7 +87,9 @@ def measure(side):
     # Long enough for background work to run many times, however long it waits to gather.
     for number, (turn, (user, question)) in enumerate(zip(turns, cycle(asked))):
         side.add(user, "live", turn[2] | {"id": f"live-{number}"})
-        after_add += milliseconds(lambda text, user=user: side.answer(user, text), [question + " "])
+        after_add += milliseconds(
+            lambda text, user=user: side.answer(user, text, "live"), [question + " "]
+        )
     side.settle()
     return floor | {
         ANSWER: p50(answers),

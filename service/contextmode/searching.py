@@ -11,7 +11,7 @@ from contextmode.memory.documents.records import DEFAULT_COLLECTION, visible_sco
 from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.recall.query import Query
 from contextmode.memory.store import Store
-from contextmode.memory.validation import Checked, Filter, Id, PageSize, Text, Time
+from contextmode.memory.validation import Checked, Filter, Id, LocalTime, PageSize, Text
 from contextmode.retrieval.files.passages import as_cited
 
 
@@ -22,7 +22,7 @@ class SearchRequest(Checked):
     memory: bool = True  # off, `user` only adds that user's private documents
     filter: Filter | None = None
     limit: PageSize = 10
-    at: Time | None = None
+    at: LocalTime | None = None
 
 
 def search(store: Store, tenant: str, asked: SearchRequest) -> list[Hit]:

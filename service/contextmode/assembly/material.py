@@ -36,8 +36,8 @@ from contextmode.memory.validation import (
     Id,
     Json,
     JsonObjects,
+    LocalTime,
     LongId,
-    Time,
     check_size,
 )
 from contextmode.policy import Policy
@@ -52,7 +52,7 @@ class ContextRequest(Checked):
     input: Json = Field(None, description="Text, or a list of content parts")
     max_tokens: Annotated[Count, Field(strict=True)] | None = None
     tools: JsonObjects | None = None
-    at: Time | None = None
+    at: LocalTime | None = None
     task: Id | None = None
     filter: Filter | None = None
     focus: LongId | None = None
