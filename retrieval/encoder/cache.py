@@ -11,8 +11,8 @@ import filelock
 
 from contextmode.retrieval.errors import UnavailableError
 
-# Part of a cached folder's name: raise it when the export's output changes.
-_EXPORT_FORMAT = 4
+# Part of a cached folder's name: raise it when earlier exports can no longer be served.
+_EXPORT_FORMAT = 3
 
 
 def identity(model: str) -> str:
