@@ -13,7 +13,7 @@ import httpx
 from stand_in import StandInModel
 
 from benchmarks import data
-from benchmarks.report import header, milliseconds, p50, row
+from benchmarks.report import header, milliseconds, p50, pair, row
 from contextmode import Client, Engine, Policy
 
 SCALES = (1, 10)
@@ -97,12 +97,12 @@ def run():
                 proxy.append(_proxied(url, dialogues, 20 * scale))
     header("Usual / ten times larger (ms)", "Library", "HTTP")
     for name in FEATURES:
-        row(name, *(_pair(each[name] for each in side) for side in (library, http)))
-    row("A proxied request that resends 20 / 200 messages", "", _pair(proxy))
+        row(name, *(pair(each[name] for each in side) for side in (library, http)))
+    row("A proxied request that resends 20 / 200 messages", "", pair(proxy))
     print()
     header("Command, with its start", "Usual / ten times larger (ms)")
     for name in COMMANDS:
-        row(name, _pair(each[name] for each in commands))
+        row(name, pair(each[name] for each in commands))
 
 
 def _fill(engine, dialogues, scale):
@@ -154,7 +154,3 @@ def _proxied(url, dialogues, length):
         exchange(0)
         http.post("/v1/settle")
         return p50(milliseconds(exchange, range(1, 1 + REPEATS)))
-
-
-def _pair(figures):
-    return " / ".join(f"{figure:.1f}" if figure < 100 else f"{figure:,.0f}" for figure in figures)

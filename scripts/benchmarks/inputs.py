@@ -17,8 +17,7 @@ import sample_files
 from stand_in import StandInModel
 
 from benchmarks import data
-from benchmarks.features import _pair as pair
-from benchmarks.report import header, milliseconds, p50, row
+from benchmarks.report import header, milliseconds, p50, pair, row
 from contextmode import Client, Engine, Policy
 from contextmode.archive.backups import backup, restore
 from contextmode.importing.fields import Options

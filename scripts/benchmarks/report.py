@@ -30,3 +30,7 @@ def header(*columns):
 def row(*cells):
     shown = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
     print(f"| {' | '.join(shown)} |", flush=True)
+
+
+def pair(figures):
+    return " / ".join(f"{figure:.1f}" if figure < 100 else f"{figure:,.0f}" for figure in figures)
