@@ -84,7 +84,7 @@ _ADVANCE = (
     .returning(scopes.c.seq)
 )
 _INSERT = insert(entries)
-_BETWEEN = (
+_BETWEEN = Lookup(
     select(entries.c.terms, *(entries.c[name] for name in _ENTRY_FIELDS))
     .where(
         entries.c.scope_id == bindparam("scope"),
@@ -179,8 +179,8 @@ def _mark_stale(connection: Connection, *which: ColumnElement[bool]) -> None:
 
 def entries_after(connection: Connection, scope: Scope, seq: int) -> list[tuple[Entry, bytes]]:
     """Entries newer than `seq`, each with its term ids."""
-    rows = connection.execute(_BETWEEN, {"scope": scope.id, "first": seq + 1, "last": scope.seq})
-    return [(Entry(*row[1:]), row[0]) for row in rows.all()]
+    rows = _BETWEEN.rows(connection, {"scope": scope.id, "first": seq + 1, "last": scope.seq})
+    return [(Entry(*row[1:]), row[0]) for row in rows]
 
 
 def advance(connection: Connection, scope: Scope, added: int) -> int:

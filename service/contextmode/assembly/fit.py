@@ -25,7 +25,7 @@ def fit(
     while heads:
         queue = selection.next_served(heads)
         claim, slot = heads[queue].claim, heads[queue].slot
-        unrivalled = all(other.slot == slot for other in heads.values())
+        unrivalled = {other.slot for other in heads.values()} == {slot}
         head = heads[queue]
         while head:
             selection.offer(head)
@@ -59,14 +59,17 @@ class _Selection:
                 yield offered
 
     def next_served(self, heads: Mapping[Iterator[Candidate], Candidate]) -> Iterator[Candidate]:
-        claim = min([head.claim for head in heads.values()])
-        first_of_slot: dict[str, Iterator[Candidate]] = {}
-        for queue, head in heads.items():
-            if head.claim == claim:
-                first_of_slot.setdefault(head.slot, queue)
-        if claim < Claim.ORDINARY or len(first_of_slot) == 1:
-            return next(iter(first_of_slot.values()))
-        return min(first_of_slot.values(), key=lambda queue: self._share_used(heads[queue]))
+        served, *others = heads
+        best, slots = heads[served], {heads[served].slot}
+        for queue in others:
+            head = heads[queue]
+            if head.claim < best.claim:
+                served, best, slots = queue, head, {head.slot}
+            elif head.claim == best.claim == Claim.ORDINARY and head.slot not in slots:
+                slots.add(head.slot)
+                if self._share_used(head) < self._share_used(best):
+                    served, best = queue, head
+        return served
 
     def offer(self, candidate: Candidate) -> None:
         repeats = not self._said.keys().isdisjoint(candidate.covers)

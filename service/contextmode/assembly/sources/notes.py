@@ -22,10 +22,11 @@ def note(
     covers: Collection[Hashable] = (),
     heading: Heading | None = None,
     cited: bool = False,
+    count: Callable[[str], int] | None = None,
 ) -> Candidate:
     """`write` turns the item's text, whole or cut, into its line."""
     line = write(item.text)
-    item.tokens = brief.counter.count(line) + CITATION_TOKENS * cited
+    item.tokens = (count or brief.counter.count)(line) + CITATION_TOKENS * cited
     body = Note(line, fence, heading, cited)
     shorten = partial(shortened, brief, item, write, body, claim, order)
     return Candidate(item.slot, claim, item.tokens, [item], body, order, covers, None, shorten)

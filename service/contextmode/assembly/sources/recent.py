@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from contextmode.assembly.candidates import Brief, Candidate, Claim, Verbatim
@@ -22,6 +22,7 @@ from contextmode.memory.sessions.messages import (
     part_text,
 )
 from contextmode.memory.sessions.window import HeldEvent
+from contextmode.retrieval.tokens import TokenCounter
 
 # Of a longer run of tool calls, the rest must share the budget, or it would leave none for memory.
 _PROTECTED_STEPS = 8
@@ -68,9 +69,21 @@ def summary(brief: Brief, history: History, snapshot: Snapshot) -> Iterator[Cand
         fence = brief.fence("summarised", changes_with_input=False)
         as_entry = Entry("summary", item.id, item.text, 0, 0, item.source, brief.session)
         mark = outdated_mark(brief, snapshot, as_entry)
-        candidate = note(brief, item, lambda text: f"{fenced(text)}{mark}\n", fence)
+        candidate = note(
+            brief,
+            item,
+            lambda text: f"{fenced(text)}{mark}\n",
+            fence,
+            count=partial(_summary_tokens, brief.counter),
+        )
         candidate.divisible = True
         yield candidate
+
+
+@lru_cache(maxsize=256)
+def _summary_tokens(counter: TokenCounter, line: str) -> int:
+    """A summary is long, and stays the same for many prompts."""
+    return counter.count(line)
 
 
 def _candidate(brief: Brief, units: list[Unit], claim: Claim, cap: int | None = None) -> Candidate:
