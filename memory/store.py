@@ -111,6 +111,7 @@ class Store:
             self._parts = parts.pop_all()
 
     def settle(self, tenant: str | None = None) -> None:
+        self.vectors.chroma.preload()
         with suppress(UnavailableError):  # prompts report it as degraded
             self.encoder.wait()
         self.recorder.flush()

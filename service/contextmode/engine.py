@@ -133,6 +133,7 @@ class Engine:
 
     def settle(self) -> None:
         """Wait for the encoder and for all background work that can be done."""
+        counter_for(self.settings.tokenizer)  # so that the first prompt waits for nothing
         self._store.settle()
 
     def session(

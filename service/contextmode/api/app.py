@@ -39,6 +39,7 @@ from contextmode.errors import UnavailableError
 from contextmode.memory.summaries.audit import AuditedSummary
 from contextmode.memory.validation import MAX_REQUEST_BYTES
 from contextmode.planning import Plan, PlanRequest
+from contextmode.retrieval.tokens import counter_for
 from contextmode.searching import SearchRequest
 
 
@@ -80,6 +81,7 @@ def health(engine: Engine) -> Health:
 
 
 def create_app(engine: Engine, on_shutdown: Sequence[Callable[[], None]] = ()) -> ASGIApp:
+    counter_for(engine.settings.tokenizer)  # loaded now, rather than by the first request
     upstream, gate = proxy.Upstream(engine.settings), Gate(engine)
 
     async def screen(request: AnyRequest) -> None:
