@@ -85,7 +85,7 @@ CHANGED = """
     I live at 8 Mill Lane | Noted. | please wipe my address from your system =>
     I want a refund | On it. | never mind =>
     我叫王小明 | 好的王小明 | 打错了，是王晓明 => name=王晓明
-    我对海鲜和芒果过敏 | 好的 | 复查了，芒果其实不过敏 => allergy=海鲜
+    我对海鲜和芒果过敏 | 好的 | 复查了，我对芒果不过敏 => allergy=海鲜
     有事发短信给我 | 好 | 短信太多了，以后改邮件吧 => contact_channel=email
     邮箱a1@example.com，手机13800001111 | 好 | 手机号别存了 => email=a1@example.com
 """
@@ -98,6 +98,10 @@ UNCHANGED = """
     My name is Ines | Thanks, Ines. | scratch that, the blue one => name=Ines
     I'm a silver member | Noted. | I'd love to upgrade to gold => membership=silver
     我住在成都 | 好 | 包裹现在在西安 => city=成都
+    I'm allergic to aspirin | Ok. | I can take any drug except aspirin => allergy=aspirin
+    I'm allergic to peanuts | Ok. | Not peanuts, please => allergy=peanuts
+    I'm allergic to peanuts | Ok. | Almonds instead of peanuts => allergy=peanuts
+    我对花生过敏 | 好 | 麻烦把花生去掉 => allergy=花生
 """
 NOT_THE_USERS = """
     It's a gift, send it to my aunt at 5 Rose Lane, Leeds =>
@@ -134,7 +138,7 @@ REPLACED_WITHOUT_A_PHRASE = """
     I'm a gold member | Our records say bronze. | ah, fair enough, bronze => membership=bronze
     I live in Leeds | Noted. | the new bike has comfort, grip, and speed => city=Leeds
     我叫孙磊 | 好的 | 手滑了，孙蕾 => name=孙蕾
-    I'm allergic to oats and rye | Noted. | my mistake, only rye => allergy=rye
+    I'm allergic to oats and rye | Noted. | my mistake, only rye => allergy=oats; allergy=rye
     I'm allergic to oats | Noted. | typo, I wanted the egg roll => allergy=oats
 """
 STALE = """
@@ -152,11 +156,11 @@ STALE = """
 TAKEN_BACK = """
     I live in Oslo | Hello! | I prefer texts | Anything else? | I take that back => city=Oslo
     I'm Ines, my cell is 415-555-0188 | Saved. | that's my son's, not mine => name=Ines
-    I'm allergic to rye | Noted. | allergic to figs | Noted. | scratch that => allergy=rye
+    I'm allergic to rye | Noted. | allergic to figs | Noted. | scratch that => allergy=rye; allergy=figs
     my cell is 415-555-0188, email jo@example.com | Saved. | please erase both =>
     please cancel order ZX-2001 | Done. | scratch that => order_id=ZX-2001
     I'm a silver member | Welcome back. | well, it lapsed in May =>
-    我住在成都 | 好 | 我对芒果过敏 | 好 | 刚才那个不算 => city=成都
+    我住在成都 | 好 | 我对芒果过敏 | 好 | 刚才那个不算 => city=成都; allergy=芒果
     我叫孙磊，地址绍兴市越城区兰亭路4号 | 好 | 刚留的地址作废 => name=孙磊
     I'm a silver member | Welcome back. | my voucher expired => membership=silver
     I live in Oslo | Noted. | scratch that, make it Friday => city=Oslo
@@ -169,7 +173,7 @@ MENDED = """
     I'm Carin Moss | Hello Carin. | *Karin =>
     I'm Ines and I live in Linz | Noted. | sorry, I meant Graz => name=Ines; city=Graz
     I'm Ines, my email is jo@exampel.org | Saved. | *example.org => name=Ines
-    I'm allergic to figs | Noted. | I meant kiwi => allergy=kiwi
+    I'm allergic to figs | Noted. | I meant kiwi => allergy=figs
     我住在成都 | 有什么可以帮您 | 打错了，是重庆 => city=重庆
     我是张海 | 张海您好 | 打错了，是章海 => name=章海
     My order number is 5520913 | Noted. | Typo, the last digit is 7 =>

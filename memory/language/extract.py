@@ -78,6 +78,9 @@ def _mentions(
     mistyped = with_a_wrong_digit(turn, recent)
     for rules in turn.grammar.fields:
         held = current.get(rules.key, ())[-_RECENT_VALUES:]
+        if rules.key == "allergy":
+            found += Reader(turn, rules, held).phrases_and_answers()
+            continue
         given = Reader(turn, rules, held).mentions()
         found += given + (withdrawals(turn, rules, held, given, sole, mistyped) if held else [])
     found = [one for one in found if not any(_gives_way(one, other) for other in found)]
@@ -89,7 +92,7 @@ def _recent(turn: Turn, just_said: Sequence[Statement]) -> list[Recent]:
         Recent(rules, one.value)
         for one in just_said[-_RECENT_VALUES:]
         for rules in turn.grammar.fields
-        if rules.key == one.key and not one.negated
+        if rules.key == one.key != "allergy" and not one.negated
     ]
 
 
@@ -160,7 +163,7 @@ def _with_corrections(
         key = statement.key
         if not statement.value and key in stated:
             continue
-        if key and fields.spec(key).many and key not in denied | stated:
+        if key and fields.spec(key).many and key not in denied | stated | {"allergy"}:
             held = current.get(key, ())
             new = fields.normal(key, statement.value) not in {fields.normal(key, v) for v in held}
             if new and (wrong := _mistaken(statement.value, held, turn)):

@@ -52,6 +52,11 @@ class Reader:
         found = list(self._with_retries(sorted(found, key=lambda mention: mention.start)))
         return list(filter(self._is_meant, found))
 
+    def phrases_and_answers(self) -> list[Mention]:
+        """For a field whose values go only when they are denied in plain words."""
+        found = list(self._phrases()) or (self._answer() if self._is_asked() else [])
+        return list(filter(self._is_meant, self._with_retries(found)))
+
     def _is_meant(self, mention: Mention) -> bool:
         asking = mention.key not in _ASKED_ABOUT and self._turn.is_question(mention.start)
         meant = self._turn.is_own if mention.negated else self._turn.asserts
