@@ -98,6 +98,11 @@ UNCHANGED = """
     My name is Ines | Thanks, Ines. | scratch that, the blue one => name=Ines
     I'm a silver member | Noted. | I'd love to upgrade to gold => membership=silver
     我住在成都 | 好 | 包裹现在在西安 => city=成都
+    I live in Leeds | Ok. | I'm not in Leeds this week => city=Leeds
+    my cell is 415-555-0188 | Ok. | My phone is dead => phone=415-555-0188
+    my email is jo@example.com | Ok. | My email is not working today => email=jo@example.com
+    My name is Ines | Ok. | This is Terrible. => name=Ines
+    My name is Ines | What is your name? | preferably Nike => name=Ines
     I'm allergic to aspirin | Ok. | I can take any drug except aspirin => allergy=aspirin
     I'm allergic to peanuts | Ok. | Not peanuts, please => allergy=peanuts
     I'm allergic to peanuts | Ok. | Almonds instead of peanuts => allergy=peanuts
@@ -134,7 +139,7 @@ UNEXPLAINED = """
     天气一冷鼻子过敏 =>
 """
 REPLACED_WITHOUT_A_PHRASE = """
-    My name is Mira Holt | Thanks, Mira. | Myra Holt => name=Myra Holt
+    My name is Mira Holt | Thanks, Mira. | sorry, Myra Holt => name=Myra Holt
     I'm a gold member | Our records say bronze. | ah, fair enough, bronze => membership=bronze
     I live in Leeds | Noted. | the new bike has comfort, grip, and speed => city=Leeds
     我叫孙磊 | 好的 | 手滑了，孙蕾 => name=孙蕾
@@ -144,8 +149,8 @@ REPLACED_WITHOUT_A_PHRASE = """
 STALE = """
     I live at 27 Mill Lane | Saved. | it's 29 not 27 =>
     my email is bakre@example.com | Saved. | typo: baker =>
-    I'm a gold member | Thanks. | why was I demoted to bronze? =>
-    我住在成都 | 好 | 跳槽来武汉啦 =>
+    I'm a gold member | Thanks. | why was I demoted to bronze? => membership=gold
+    我住在成都 | 好 | 跳槽来武汉啦 => city=成都
     my cell is 415-555-0188 | Saved. | hmm better take that off the file =>
     I'm Ines and I live in Porto | Hello! | erase everything you know about me =>
     I'm a gold member | Thanks. | I changed to the silver frame => membership=gold

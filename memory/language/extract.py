@@ -9,7 +9,7 @@ from datetime import datetime
 from contextmode.memory.language.afterthoughts import Recent, afterthoughts, with_a_wrong_digit
 from contextmode.memory.language.fields import Fields
 from contextmode.memory.language.grammar import grammar
-from contextmode.memory.language.mentions import IMPLIED, Mention, Reader, lookalike
+from contextmode.memory.language.mentions import IMPLIED, STATED, Mention, Reader, lookalike
 from contextmode.memory.language.patterns import narrow
 from contextmode.memory.language.secrets import holds_secret
 from contextmode.memory.language.turn import Turn
@@ -20,6 +20,7 @@ from contextmode.retrieval.terms import split_terms
 __all__ = ["Statement", "extract", "holds_secret"]
 
 _END_CHARS = 1500  # the middle of a longer turn is pasted matter, not the user's own words
+_IDENTITY = ("name", "phone", "email", "address")
 _CLAUSE_CHARS = 200
 _RECENT_VALUES = 8  # of a field's current values, those that a turn may correct
 _QUESTION_CHARS = 400  # of the assistant's turn, only the end can be what the user answers
@@ -84,7 +85,14 @@ def _mentions(
         given = Reader(turn, rules, held).mentions()
         found += given + (withdrawals(turn, rules, held, given, sole, mistyped) if held else [])
     found = [one for one in found if not any(_gives_way(one, other) for other in found)]
-    return found + afterthoughts(turn, recent, found)
+    found += afterthoughts(turn, recent, found)
+    return [one for one in found if not _is_weak_replacement(one, turn, current)]
+
+
+def _is_weak_replacement(one: Mention, turn: Turn, current: Mapping[str, Sequence[str]]) -> bool:
+    """A shape or a bare answer is a guess, which takes the place of no held value."""
+    guessed = one.confidence < STATED and not one.negated and one.key in _IDENTITY
+    return guessed and bool(current.get(one.key)) and not (turn.corrects or turn.marks("change"))
 
 
 def _recent(turn: Turn, just_said: Sequence[Statement]) -> list[Recent]:

@@ -1,4 +1,4 @@
-"""Find the current values that a turn takes back. In doubt they go: a stale value misleads."""
+"""Find the current values that a turn takes back. In doubt they stay."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,9 +28,8 @@ def withdrawals(
         for value in held
         if value.lower() not in restated
         for span in turn.find(value)
-        if turn.is_denied(*span) or _is_removed(turn, rules, span)
+        if (turn.corrects and turn.is_denied(*span)) or _is_removed(turn, rules, span)
     ]
-    found += _all_but_one(turn, rules, held)
     found += (Mention(rules.key, "", *span, negated=True) for span in turn.marks("erase_all"))
     if not found and not given:
         meant = held[-2] if len(held) > 1 and turn.marks("former") else held[-1]
@@ -40,7 +39,6 @@ def withdrawals(
             *_by_pointing(turn, rules, meant, sole),
             *_by_piece(turn, rules, mistyped),
             *_by_fragment(turn, rules, meant),
-            *_by_rival(turn, rules, meant),
         )
         found = [Mention(rules.key, latest, *span, True, IMPLIED) for span in spans]
     return [
@@ -57,20 +55,8 @@ def _is_removed(turn: Turn, rules: FieldRules, span: Span) -> bool:
     return (
         turn.has("retract_before", max(first, start - REACH_CHARS), start)
         or turn.has("retract_after", end, last)
-        or rules.ended.search(turn.text[first:last]) is not None
+        or (rules.ended.search(turn.text[first:last]) is not None and not turn.marks("no_update"))
     )
-
-
-def _all_but_one(turn: Turn, rules: FieldRules, held: Sequence[str]) -> list[Mention]:
-    """As in "correction: only shellfish"."""
-    named = {value: spans[0] for value in held if (spans := turn.find(value))}
-    return [
-        Mention(rules.key, value, start, end, True, IMPLIED)
-        for start, end in named.values()
-        if turn.marks("mistake") and turn.has("only", max(0, start - REACH_CHARS), start)
-        for value in held
-        if value not in named
-    ]
 
 
 def _by_name(turn: Turn, rules: FieldRules) -> Iterator[Span]:
@@ -120,20 +106,3 @@ def _by_fragment(turn: Turn, rules: FieldRules, latest: str) -> Iterator[Span]:
         for found in turn.grammar.marks["not_this"].finditer(turn.text):
             if places(found[found.lastindex or 0], latest):
                 yield found.span()
-
-
-def _by_rival(turn: Turn, rules: FieldRules, latest: str) -> Iterator[Span]:
-    """A change is told beside another value of this kind, in words that no rule reads."""
-    if rules.many or turn.find(latest):
-        return
-    text = turn.text
-    rivals = list(rules.kind.finditer(text)) if rules.moves.search(text) else []
-    if turn.corrects or turn.marks("change"):
-        rivals += (one for one in rules.shape.finditer(text) if rules.telling.fullmatch(one[0]))
-    for start, end in (rival.span() for rival in rivals):
-        first, last = turn.clause(start)
-        aside = turn.has("no_update", first, last) or turn.has("other_label", first, start)
-        if aside or turn.follows_another(start) or turn.is_doubted(start, end):
-            continue
-        if turn.asserts(start, end):
-            yield start, end
