@@ -23,7 +23,10 @@ from contextmode.memory.storage.tables import jobs
 
 GATHERING_SECONDS = 2.0  # for work that can wait for more: a turn's reply, or a pause in requests
 STORE_WIDE = ""  # the tenant of a job that belongs to none
+PURGE_JOB = "purge"
 
+# Long enough for erasures to share a purge, and short enough for it to end within the hour.
+_PURGE_DELAY_SECONDS = 30 * 60
 _PARKED_AFTER_FAILURES = 6  # which takes half an hour
 _PARKED_SECONDS = 86_400
 
@@ -83,6 +86,12 @@ def request(
         connection.execute(
             _INSERT, {"tenant": tenant, "kind": kind, "subject": subject, "due": due}
         )
+
+
+def request_purge(connection: Connection) -> None:
+    """Have the files rewritten, since they keep what was deleted or overwritten."""
+    forgive(connection, PURGE_JOB, 0)
+    request(connection, STORE_WIDE, PURGE_JOB, 0, _PURGE_DELAY_SECONDS)
 
 
 def forgive(connection: Connection, kind: str, subject: int) -> None:

@@ -10,7 +10,7 @@ from contextmode.memory import jobs
 from contextmode.memory.cache import Cache
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.documents.finder import Finder
-from contextmode.memory.erasure.erasure import PURGE_JOB, Erasure
+from contextmode.memory.erasure.erasure import Erasure
 from contextmode.memory.erasure.retention import EXPIRE_JOB, Retention
 from contextmode.memory.erasure.rows import Eraser
 from contextmode.memory.facts.clashes import Clashes
@@ -19,13 +19,14 @@ from contextmode.memory.facts.extractor import READ_JOB, Extractor
 from contextmode.memory.facts.model_reader import ModelReader
 from contextmode.memory.facts.standing import Judge
 from contextmode.memory.language.fields import Fields
-from contextmode.memory.language.masking import as_given, masked
+from contextmode.memory.language.masking import Masker
 from contextmode.memory.recall.entries import INDEX_JOB
 from contextmode.memory.recall.indexer import Indexer
 from contextmode.memory.recall.indexes import Indexes
 from contextmode.memory.recall.recaller import Recaller
 from contextmode.memory.recall.vector_store import VectorStore
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState, request_digests
+from contextmode.memory.sessions.remasking import remask
 from contextmode.memory.storage.folder import DataFolder
 from contextmode.memory.storage.opening import open_database
 from contextmode.memory.summaries.digester import REWRITE_JOB, Digester
@@ -57,7 +58,7 @@ class StoreOptions:
     fields: Fields
     ranks: Mapping[str, Rank]
     kept_traces: int
-    masking: bool
+    masker: Masker
     retention_days: float | None
 
 
@@ -88,7 +89,9 @@ class Store:
             self.reader = FileReader()
             parts.callback(self.reader.close)
             self.fields = options.fields
-            self.masked = masked if options.masking else as_given  # for all that is to be stored
+            self.masker = options.masker
+            self.masked = self.masker.stored  # for all that is to be stored
+            remask(self.database, self.masker)
             self.reputations = Reputations(self.database, options.ranks)
             self.model = options.chat_model
             self.clashes = Clashes(self.model)
@@ -139,7 +142,7 @@ class Store:
         handlers: dict[str, Handler] = {
             INDEX_JOB: self.vectors.filling(indexer.step),
             DIGEST_JOB: self.digester.step,
-            PURGE_JOB: self.erasure.purge,
+            jobs.PURGE_JOB: self.erasure.purge,
         }
         if options.retention_days is not None:
             handlers[EXPIRE_JOB] = Retention(database, self.erasure, options.retention_days).step
@@ -174,7 +177,7 @@ class Store:
         self.workers.stop()
         self.encoder.close()  # releases a job that is waiting for it
         # Not the jobs that wait for the language model: they find the database closed, and end.
-        self.workers.join(INDEX_JOB, DIGEST_JOB, PURGE_JOB)
+        self.workers.join(INDEX_JOB, DIGEST_JOB, jobs.PURGE_JOB)
 
     def _upkeep(self, options: StoreOptions) -> Upkeep:
         chores = (

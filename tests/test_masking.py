@@ -68,3 +68,53 @@ def test_the_proxy_knows_a_masked_turn_when_it_is_sent_again(tmp_path, model):
         events = http.get(f"/v1/sessions/{session['id']}/events?abandoned=true")
     assert (session["events"], CARD in events.text) == (4, False)
     assert CARD in model.requests[0]["messages"][0]["content"]
+
+
+def test_secrets_are_not_stored_and_a_retry_is_no_conflict(engine, folder, chat):
+    turns = [
+        ("user", "Would 740551 do?"),
+        ("assistant", "What is your PIN?"),
+        ("user", "It is 740551"),
+        ("assistant", "Thanks, 740551 works. Your new password is kq7x2m9p."),
+    ]
+    for number, (role, text) in [*enumerate(turns), *enumerate(turns)]:
+        chat.add(role, text, id=f"turn-{number}")
+    call = chat.add("assistant", tool_calls=[tool_call("740551", password="plainword")])
+    assert call.tool_calls == [tool_call("740551", password="[secret]")]
+    assert [event.content for event in chat.events()][:4] == [
+        "Would [secret] do?",
+        "What is your PIN?",
+        "It is [secret]",
+        "Thanks, [secret] works. Your new password is [secret].",
+    ]
+    engine.settle()
+    files = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+    assert not [text for text in (b"Would 740551", b"kq7x2m9p", b"plainword") if text in files]
+
+
+def test_the_proxy_knows_an_answer_that_was_masked_for_its_question(tmp_path, model):
+    replies = iter(["What is your PIN?", "Thanks, 740551 works.", "Goodbye."])
+    model.reply = lambda _: next(replies)
+    messages = []
+    settings = {"CONTEXTMODE_UPSTREAM_URL": model.url, "CONTEXTMODE_MASKING": "1"}
+    with serving(tmp_path, **settings) as (_, http):
+        for text in ("Is 740551 any good?", "740551", "That is all"):
+            messages.append({"role": "user", "content": text})
+            body = {"model": "small", "user": "ana", "messages": messages}
+            answer = http.post("/v1/chat/completions", json=body)
+            messages.append(answer.json()["choices"][0]["message"])
+        (session,) = http.get("/v1/sessions").json()["sessions"]
+        events = http.get(f"/v1/sessions/{session['id']}/events?abandoned=true")
+    assert (session["events"], "740551" in events.text) == (6, False)
+
+
+def test_an_agents_thread_is_known_again_under_other_ids(engine, user):
+    turns = ["Hello", "What is your PIN?", "740551", "Thanks, 740551 works.", "Bye"]
+    for run, length in enumerate((3, 4, 5)):
+        thread = [
+            {"role": ("user", "assistant")[n % 2], "content": text, "id": f"{run}{n}" * 16}
+            for n, text in enumerate(turns[:length])
+        ]
+        engine.relay.follow(user, user=user, messages=thread, edits=True)
+    stored = [event.content for event in engine.session(user).events(abandoned=True)]
+    assert stored == [text.replace("740551", "[secret]") for text in turns]

@@ -75,7 +75,7 @@ def test_a_session_with_nothing_to_say_has_no_summary(chat, turns):
 def test_a_summary_keeps_no_password(chat):
     assert (
         summary_of(chat, "Order A-1042 is late. My password is hunter2-xyz99.")
-        == "User: Order A-1042 is late"
+        == "User: Order A-1042 is late; their password is [secret]"
     )
 
 

@@ -12,8 +12,9 @@ from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from contextmode.memory.agents.distil import LONG_TOKENS, distil, looks_failed
 from contextmode.memory.errors import NotFoundError
+from contextmode.memory.language.masking import Masker
 from contextmode.memory.sessions.events import NewEvent
-from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.sessions.records import SECRETS, SessionState
 from contextmode.memory.storage.tables import entries, events, sessions, tool_runs
 from contextmode.memory.summaries.clauses import entities, missing
 from contextmode.memory.validation import Checked, Id, Json, Text, clean_json
@@ -127,6 +128,7 @@ def call_key(tool: str, arguments: object) -> str:
 def matching_runs(
     connection: Connection,
     state: SessionState,
+    masker: Masker,
     id: str | None,
     tool: str | None,
     arguments: object,
@@ -135,7 +137,9 @@ def matching_runs(
 ) -> list[ToolRun]:
     if arguments is not None and tool is None:
         raise InvalidInputError("arguments: need the tool that they are for")
-    call = None if tool is None or arguments is None else call_key(tool, arguments)
+    own = masker.for_session(state.name, state.secrets)
+    # The call is known as it was stored.
+    call = None if tool is None or arguments is None else call_key(tool, own.stored(arguments))
     wanted = {
         events.c.key: id,
         tool_runs.c.tool: tool,
@@ -143,17 +147,22 @@ def matching_runs(
         tool_runs.c.task: task,
     }
     which = [column == value for column, value in wanted.items() if value is not None]
-    return _find_runs(connection, state, *which, limit=limit)
+    return _find_runs(connection, state, masker, *which, limit=limit)
 
 
 def runs_for_prompt(
-    connection: Connection, state: SessionState, task: str | None, reported: list[int], limit: int
+    connection: Connection,
+    state: SessionState,
+    masker: Masker,
+    task: str | None,
+    reported: list[int],
+    limit: int,
 ) -> list[ToolRun]:
     """The task's runs. Of those with no task: failures, and long results just handed in."""
     wanted = tool_runs.c.task.is_(None) & (tool_runs.c.session_id == state.id)
     if task is not None:
         wanted |= tool_runs.c.task == task
-    runs = _find_runs(connection, state, wanted, ~tool_runs.c.superseded, limit=limit)
+    runs = _find_runs(connection, state, masker, wanted, ~tool_runs.c.superseded, limit=limit)
     return [
         run
         for run in runs
@@ -162,9 +171,13 @@ def runs_for_prompt(
 
 
 def _find_runs(
-    connection: Connection, state: SessionState, *which: ColumnElement[bool], limit: int | None
+    connection: Connection,
+    state: SessionState,
+    masker: Masker,
+    *which: ColumnElement[bool],
+    limit: int | None,
 ) -> list[ToolRun]:
-    """The session's runs and those of its group, newest first."""
+    """The session's runs and those of its group, newest first. Only its own show their secrets."""
     visible = tool_runs.c.session_id == state.id
     if state.group is not None:
         visible = (sessions.c.tenant == state.scope.tenant) & (sessions.c.group == state.group)
@@ -175,6 +188,7 @@ def _find_runs(
             sessions.c.name.label("session"),
             events.c.position,
             events.c.at,
+            SECRETS.label("secrets"),
             *(tool_runs.c[name] for name in own),
         )
         .select_from(tool_runs.join(events).join(sessions, sessions.c.id == tool_runs.c.session_id))
@@ -182,7 +196,14 @@ def _find_runs(
         .order_by(tool_runs.c.event_id.desc())
         .limit(limit)
     )
-    return [ToolRun(**row) for row in rows.mappings()]
+    runs = []
+    for row in map(dict, rows.mappings()):
+        hashes = row.pop("secrets")
+        if row["session"] != state.name:
+            theirs = masker.for_session(row["session"], hashes)
+            row |= {name: theirs.hide(row[name]) for name in ("arguments", "reason", "result")}
+        runs.append(ToolRun(**row))
+    return runs
 
 
 def is_quoted(connection: Connection, tenant: str, run: ToolRun) -> bool:
@@ -201,9 +222,12 @@ def is_quoted(connection: Connection, tenant: str, run: ToolRun) -> bool:
     return len(missing(telling, "\n".join(replies))) < len(telling)
 
 
-def take_result(connection: Connection, tenant: str, run: ToolRun, using: bool) -> Any:
+def take_result(
+    connection: Connection, state: SessionState, masker: Masker, run: ToolRun, using: bool
+) -> Any:
+    tenant = state.scope.tenant
     event = connection.execute(
-        select(events.c.id, events.c.message)
+        select(events.c.id, events.c.message, SECRETS.label("secrets"))
         .join_from(events, sessions)
         .where(sessions.c.tenant == tenant, sessions.c.name == run.session, events.c.key == run.id)
     ).first()
@@ -213,7 +237,10 @@ def take_result(connection: Connection, tenant: str, run: ToolRun, using: bool) 
         connection.execute(
             update(tool_runs).where(tool_runs.c.event_id == event.id).values(used=True)
         )
-    return event.message["content"]
+    content = event.message["content"]
+    if run.session == state.name:
+        return content
+    return masker.for_session(run.session, event.secrets).hide(content)
 
 
 def _calls(

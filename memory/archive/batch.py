@@ -11,6 +11,7 @@ from sqlalchemy import Connection, insert, select
 
 from contextmode.memory.archive.reading import Item, Seen
 from contextmode.memory.archive.records import Vector
+from contextmode.memory.archive.secrets import ExportedSecrets
 from contextmode.memory.errors import ConflictError
 from contextmode.memory.language.fields import Fields
 from contextmode.memory.recall.entries import (
@@ -32,6 +33,7 @@ class Import:
     """What lasts from one batch to the next."""
 
     fields: Fields
+    secrets: ExportedSecrets
     policy: Callable[[Any], tuple[str | None, TokenCounter]]  # as stored, and its counter
     model: str | None  # whose vectors are taken, if any are
     matched: Seen  # the stored claims that a record has been found to be, or has become

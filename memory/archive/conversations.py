@@ -19,7 +19,7 @@ from contextmode.memory.archive.records import (
     SummaryRecord,
 )
 from contextmode.memory.facts.claims import Fact, add_claims
-from contextmode.memory.language.masking import as_given
+from contextmode.memory.language.masking import stands_for
 from contextmode.memory.sessions import log
 from contextmode.memory.sessions.records import (
     DIGEST_JOB,
@@ -69,6 +69,8 @@ def _add_session(batch: Batch, item: Item, record: SessionRecord) -> bool:
     if not batch.writes:
         return False
     state = stored or open_session(connection, key._replace(user=record.user))
+    batch.run.secrets.keep(connection, state)
+    state = session_by_id(connection, state.id) or state  # that may have discarded its summaries
     done = record.progress
     values: dict[str, Any] = {
         "extracted": max(done.extracted, state.extracted),
@@ -117,7 +119,16 @@ def prepare_timeline(run: Import, tenant: str, items: Sequence[Item]) -> None:
     for item in items:
         if isinstance(event := item.record, EventRecord):
             _, counter = run.policies[tenant, event.session]
-            item.parts = [log.prepare(event, event.session, counter, as_given)]  # masked as read
+            masker = run.secrets.masker(tenant, event.session)
+            prepared = log.prepare(event, event.session, counter, masker)
+            item.parts = [prepared]
+            if event.run:
+                item.record = event.model_copy(
+                    update={"run": event.run.through(masker.stored, "arguments")}
+                )
+            if prepared.entry and not prepared.entry["text"].endswith(event.text):
+                # It may have been made from what is now hidden.
+                item.record = item.record.model_copy(update={"vector": None})
 
 
 def add_timeline(batch: Batch, items: Sequence[Item]) -> int:
@@ -157,7 +168,8 @@ def _new_events(batch: Batch, items: Sequence[Item]) -> list[Item]:
         for item in own:
             event = item.record
             if row := stored.get(event.id) or stored.get(event.position):
-                if row != (event.id, event.position, event.type, event.message, event.abandoned):
+                given = [event.id, event.position, event.type, event.message, event.abandoned]
+                if not stands_for(list(row), given):
                     raise clash(
                         item,
                         f"session {event.session!r} is stored with other content for event "
@@ -173,7 +185,9 @@ def _insert_events(batch: Batch, items: Sequence[Item]) -> dict[int, dict[str, A
     rows = [
         item.parts[0].event
         | place
-        | item.record.model_dump(include={"position", "topic", "abandoned"})
+        | item.record.model_dump(
+            include={"position", "topic", "abandoned", "fingerprint"}, exclude_none=True
+        )
         for item, place in zip(items, places, strict=True)
     ]
     ids = batch.connection.scalars(_INSERT_EVENTS, rows).all()

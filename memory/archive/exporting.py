@@ -16,6 +16,8 @@ from contextmode.memory.archive.records import MARK, VERSION, Progress
 from contextmode.memory.facts.extractor import READ_JOB
 from contextmode.memory.facts.mirror import SYNCED
 from contextmode.memory.recall.vector_store import MODEL_SETTING
+from contextmode.memory.sessions.messages import fingerprint
+from contextmode.memory.sessions.records import SECRETS
 from contextmode.memory.storage import tables
 from contextmode.memory.storage.database import AnyRow, Database, get_setting
 from contextmode.memory.storage.tables import (
@@ -151,7 +153,9 @@ class _Selection:
             for kind in (READ_JOB, REWRITE_JOB)
         )
         rolling = (digests.c[name] for name in ("text", "segmented", "source_tokens", "pool"))
-        found = select(sessions, *rolling, *waits).outerjoin_from(sessions, digests)
+        found = select(sessions, SECRETS.label("secrets"), *rolling, *waits).outerjoin_from(
+            sessions, digests
+        )
         for row in self._rows(found.where(self._sessions).order_by(sessions.c.id)):
             summary = None
             if row.pool is not None:
@@ -166,6 +170,7 @@ class _Selection:
                 active_at=datetime.fromtimestamp(row.active_at, UTC),
                 policy=row.policy and json.loads(row.policy),
                 summary=summary,
+                **_present(secrets=row.secrets),
                 progress=progress | {"pending": [kind for kind, waiting in pending if waiting]},
             )
 
@@ -319,6 +324,7 @@ def _event(row: AnyRow) -> Record:
         priority=row.priority if row.exact_priority in (None, row.priority) else row.exact_priority,
         metadata=metadata or None,
         run=run,
+        fingerprint=row.fingerprint != fingerprint(row.message) and row.fingerprint,
     )
     return record if row.entry else record | {"searchable": False}
 

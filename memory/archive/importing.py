@@ -9,6 +9,7 @@ from typing import IO, Any
 from contextmode.memory.archive import belongings, conversations, records
 from contextmode.memory.archive.batch import Batch, Import
 from contextmode.memory.archive.reading import Item, Seen, on_line, read_header, read_items
+from contextmode.memory.archive.secrets import ExportedSecrets
 from contextmode.memory.store import Store
 from contextmode.retrieval.errors import InvalidInputError, LimitError
 from contextmode.retrieval.tokens import TokenCounter
@@ -64,7 +65,8 @@ class Importer:
 
     def run(self, progress: Progress) -> None:
         with closing(Seen()) as matched:
-            run = Import(self._store.fields, self._terms.policy, self._model, matched)
+            secrets = ExportedSecrets(self._store.masker)
+            run = Import(self._store.fields, secrets, self._terms.policy, self._model, matched)
             total = self._check(run)
             for tenant, items in self._batches(run):
                 self._store_batch(run, tenant, items)
@@ -80,6 +82,8 @@ class Importer:
         for tenant, items in self._batches(run):
             with self._store.database.reading() as connection:
                 _step_of(items[0])(Batch(connection, tenant, run, writes=False), items)
+            for item in items:
+                run.secrets.read(tenant, item.record)
             total += len(items)
             missing += sum(_positions_to_visit(item.record) for item in items)
         # Upkeep visits each position, so one line could keep it from other tenants for hours.
@@ -88,18 +92,22 @@ class Importer:
         return total
 
     def _store_batch(self, run: Import, tenant: str, items: list[Item]) -> None:
+        step, count = _step_of(items[0]), len(items)
+        for item in items:
+            item.record = run.secrets.masked(tenant, item.record)
+        items = [item for item in items if item.record is not None]
         conversations.prepare_timeline(run, tenant, items)
         for item in items:
             if isinstance(item.record, records.DocumentRecord):
                 belongings.prepare_document(item)
         with self._store.database.writing() as connection:
             batch = Batch(connection, tenant, run, writes=True)
-            added = _step_of(items[0])(batch, items)
+            added = step(batch, items)
             batch.flush()
-        if isinstance(items[0].record, records.VerdictRecord):
+        if step is _STEPS[records.VerdictRecord]:
             self._store.reputations.changed(tenant)
         self.added += added
-        self.unchanged += len(items) - added
+        self.unchanged += count - added
 
     def _batches(self, run: Import) -> Iterator[tuple[str, list[Item]]]:
         """Runs of records that are one tenant's, and are stored by the same step."""

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from contextmode.memory.agents.groups import GroupWrite
 from contextmode.memory.documents.records import Attributes
-from contextmode.memory.sessions.events import WORDED_FIELDS, EventType, NewEvent
+from contextmode.memory.sessions.events import EventType, NewEvent
 from contextmode.memory.validation import Checked, Count, Id, Json, LongId, Text, Time, check_size
 from contextmode.retrieval.code.outline import Outline
 
@@ -106,6 +106,9 @@ class SessionRecord(Checked):
     task: Id | None = None
     resends: bool = False
     summary: Rolling | None = None
+    secrets: (
+        Annotated[str, Field(pattern=r"^([0-9]{1,8}:[0-9a-f]{10} ?)*$", max_length=10_000)] | None
+    ) = None
     progress: Progress
 
     @model_validator(mode="after")
@@ -138,6 +141,7 @@ class EventRecord(NewEvent):
     abandoned: bool = False
     searchable: bool = True
     run: Run | None = None
+    fingerprint: Id | None = None  # of a masked event, as it was sent
     vector: Vector | None = None
 
 
@@ -281,12 +285,10 @@ class OverwrittenRecord(OverwrittenValue):
     key: Id
 
 
-# The fields that hold people's words, and so are masked.
+# The fields that hold people's words, and so are masked as they are read. What belongs to a
+# session is masked later, when its secrets are known.
 WORDED = {
-    "session": ["summary"],
-    "event": [*WORDED_FIELDS, "run.arguments"],
     "fact": ["value"],
-    "summary": ["text", "note"],
     "document": ["title", "metadata", "outline"],
     "passage": ["heading", "text"],
     "change": ["text"],

@@ -8,11 +8,6 @@ from contextmode.memory.erasure.rows import Eraser
 from contextmode.memory.recall.vector_store import VectorStore
 from contextmode.memory.storage.database import Database
 
-PURGE_JOB = "purge"
-
-# Long enough for erasures to share a purge, and short enough for it to end within the hour.
-_PURGE_DELAY_SECONDS = 30 * 60
-
 
 class Erasure:
     def __init__(
@@ -34,8 +29,7 @@ class Erasure:
             eraser = Eraser(connection, tenant)
             yield eraser
             if eraser.changed:
-                jobs.forgive(connection, PURGE_JOB, 0)
-                jobs.request(connection, jobs.STORE_WIDE, PURGE_JOB, 0, _PURGE_DELAY_SECONDS)
+                jobs.request_purge(connection)
         self._uncache(tenant, eraser)
 
     def purge(self, _: int) -> float | None:

@@ -21,7 +21,7 @@ from contextmode.memory.recall.entries import (
     remove_entries,
 )
 from contextmode.memory.sessions.branches import withdraw
-from contextmode.memory.sessions.records import DIGEST_JOB, SessionState
+from contextmode.memory.sessions.records import DIGEST_JOB, SECRETS_KEY_OF_SESSION, SessionState
 from contextmode.memory.storage import tables
 from contextmode.memory.storage.tables import claims, events, group_entries, scopes, sessions
 from contextmode.memory.summaries.digester import REWRITE_JOB
@@ -142,6 +142,8 @@ class Eraser:
         self._delete(
             tables.jobs, work.kind.in_([DIGEST_JOB, REWRITE_JOB, READ_JOB]), work.subject.in_(ids)
         )
+        hashes = select(SECRETS_KEY_OF_SESSION).where(which)
+        self._delete(tables.settings, tables.settings.c.key.in_(hashes))
         for table in (tables.tool_runs, tables.digests):
             self._delete(table, table.c.session_id.in_(ids))
         for name, table in ("summaries", tables.summaries), ("events", events):

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -12,8 +12,11 @@ from sqlalchemy import Connection, bindparam, func, insert, select, update
 from contextmode.memory import jobs
 from contextmode.memory.agents.blackboard import add_runs, run_row
 from contextmode.memory.errors import ConflictError
+from contextmode.memory.language.masking import Masker, stands_for
+from contextmode.memory.language.secrets import answers, asks_for_secret
 from contextmode.memory.recall.entries import Entry, add_entries, entry_row
 from contextmode.memory.recall.query import states_preference
+from contextmode.memory.sessions import secrets
 from contextmode.memory.sessions.events import WORDED_FIELDS, Event, EventType, NewEvent
 from contextmode.memory.sessions.messages import body_tokens, fingerprint
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState
@@ -41,7 +44,10 @@ class Prepared:
     event: dict[str, Any]
     entry: dict[str, Any] | None
     run: dict[str, Any] | None
-    has_own_id: bool
+    given: NewEvent
+    counter: TokenCounter
+    secrets: list[str]  # those that its own labels give away
+    asks_for_secret: bool
 
 
 def kind_of(event_type: EventType) -> str:
@@ -65,21 +71,24 @@ def event_row(new: NewEvent, counter: TokenCounter) -> dict[str, Any]:
     }
 
 
-def prepare(
-    new: NewEvent, session: str, counter: TokenCounter, masked: Callable[[Any], Any]
-) -> Prepared:
-    new = new.through(masked, *WORDED_FIELDS)
+def prepare(given: NewEvent, session: str, counter: TokenCounter, masker: Masker) -> Prepared:
+    values = masker.values_in(secrets.worded(given.message, given.kept_metadata))
+    masker = masker.knowing(values)
+    new = given.through(masker.hide, *WORDED_FIELDS) if masker.removes else given
     event = event_row(new, counter)
+    if new is not given:
+        event["fingerprint"] = fingerprint(masker.compared(given.message))
     text_tokens = event["tokens"] if new.text == new.content else counter.count(new.text)
     run = run_row(new, text_tokens, counter) if new.event_type == "tool_result" else None
     # Wherever it is recalled or summarised, a failed run must not read as a success.
     reason = run and run["reason"]
     failure = f"{FAILED}{'' if new.text.startswith(reason) else ': ' + reason}] " if reason else ""
+    text = masker.hide_text(failure + new.text)
     entry = Entry(
         **{name: event[name] for name in ("key", "source", "pinned")},
         kind=kind_of(new.event_type),
-        text=failure + new.text,
-        tokens=text_tokens + counter.count(failure) if failure else text_tokens,
+        text=text,
+        tokens=text_tokens if text == new.text else counter.count(text),
         at=event["at"].timestamp(),
         session=session,
         role=new.role,
@@ -88,27 +97,67 @@ def prepare(
         task=run["task"] if run else None,
         standing=new.event_type == "user_input" and states_preference(new.text),
     )
-    return Prepared(event, entry_row(entry) if new.is_searchable else None, run, new.id is not None)
+    searchable = entry_row(entry) if new.is_searchable else None
+    asks = any(map(asks_for_secret, secrets.spoken([(given.event_type, given.message)])))
+    return Prepared(event, searchable, run, given, counter, values, asks)
 
 
-def append(connection: Connection, state: SessionState, batch: Sequence[Prepared]) -> list[Event]:
+def append(
+    connection: Connection, state: SessionState, batch: Sequence[Prepared], masker: Masker
+) -> list[Event]:
     """Store the events that are new, and return all of them as stored."""
     stored: dict[str, Mapping[Any, Any]] = {}
-    if keys := [prepared.event["key"] for prepared in batch if prepared.has_own_id]:
+    if keys := [prepared.event["key"] for prepared in batch if prepared.given.id is not None]:
         rows = connection.execute(_BY_KEYS, {"session": state.id, "keys": keys}).mappings()
         stored = {row["key"]: row for row in rows}
-    place = {"tenant": state.scope.tenant, "session_id": state.id, "topic": state.topic}
-    added: list[tuple[dict[str, Any], Prepared]] = []
+    new: list[Prepared] = []
     for prepared in batch:
         key = prepared.event["key"]
         if key in stored:
-            _check_same(stored[key], prepared.event)
+            _check_same(stored[key], prepared.given)
         else:
-            stored[key] = row = prepared.event | place | {"position": state.length + len(added) + 1}
-            added.append((row, prepared))
-    if added:
+            stored[key] = prepared.event
+            new.append(prepared)
+    if new:
+        place: dict[str, Any] = {
+            "tenant": state.scope.tenant,
+            "session_id": state.id,
+            "topic": state.topic,
+        }
+        hidden = enumerate(_hide_secrets(connection, state, new, masker), state.length + 1)
+        added = [(dict(each.event, **place, position=at), each) for at, each in hidden]
         _insert(connection, state, added)
+        stored |= {str(row["key"]): row for row, _ in added}
     return [as_event(stored[prepared.event["key"]]) for prepared in batch]
+
+
+def _hide_secrets(
+    connection: Connection, state: SessionState, new: list[Prepared], masker: Masker
+) -> list[Prepared]:
+    """Mask what only the conversation gives away: answers to questions, and repeats."""
+    if state.secrets is None and not any(each.secrets or each.asks_for_secret for each in new):
+        return new
+    turns = secrets.spoken((each.given.event_type, each.given.message) for each in new)
+    if turns and state.secrets is not None:
+        turns[:0] = secrets.turns_before(connection, state, state.length + 1)
+    before = masker.for_session(state.name, state.secrets)
+    found = [*(value for each in new for value in each.secrets), *answers(turns)]
+    masker = before.knowing(found)
+    secrets.remember(connection, state, masker)
+    if masker.hashes != before.hashes and state.length:
+        secrets.mask_stored(connection, state, masker, secrets.holding(found))
+    return [_masked_again(each, state, masker) for each in new]
+
+
+def _masked_again(prepared: Prepared, state: SessionState, masker: Masker) -> Prepared:
+    event = prepared.event
+    held = [prepared.entry["text"] if prepared.entry else ""]
+    if masker.removes:
+        held += secrets.worded(event["message"], event["details"])
+    if masker.hide_text(held[0]) == held[0] and masker.hide(held[1:]) == held[1:]:
+        return prepared
+    same = prepared.given.model_copy(update={"id": event["key"], "at": event["at"]})
+    return prepare(same, state.name, prepared.counter, masker)
 
 
 def _insert(
@@ -165,6 +214,6 @@ def as_event(row: Mapping[Any, Any]) -> Event:
     )
 
 
-def _check_same(stored: Mapping[Any, Any], new: Mapping[Any, Any]) -> None:
-    if (stored["message"], stored["type"]) != (new["message"], new["type"]):
-        raise ConflictError(f"id: {new['key']!r} is already used in this session for other content")
+def _check_same(stored: Mapping[Any, Any], new: NewEvent) -> None:
+    if stored["type"] != new.event_type or not stands_for(stored["message"], new.message):
+        raise ConflictError(f"id: {new.id!r} is already used in this session for other content")

@@ -6,16 +6,30 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, func, insert, select, update
+from sqlalchemy import (
+    Connection,
+    String,
+    bindparam,
+    case,
+    cast,
+    func,
+    insert,
+    literal_column,
+    select,
+    update,
+)
 
 from contextmode.memory import jobs
 from contextmode.memory.errors import ConflictError, NotFoundError
 from contextmode.memory.recall.entries import SCOPE_COLUMNS, Scope, ensure_scope, merge_scope
 from contextmode.memory.storage.lookup import Lookup
-from contextmode.memory.storage.tables import digests, events, scopes, sessions
+from contextmode.memory.storage.tables import digests, events, scopes, sessions, settings
 from contextmode.memory.validation import Checked, Id, PageSize, Time
 
 DIGEST_JOB = "digest"
+SECRETS_KEY = "secrets:"  # and a session's id: the setting that holds the hashes of its secrets
+SECRETS_KEY_OF_SESSION = literal_column(f"'{SECRETS_KEY}'", String) + cast(sessions.c.id, String)
+SECRETS = select(settings.c.value).where(settings.c.key == SECRETS_KEY_OF_SESSION).scalar_subquery()
 
 
 class SessionState(NamedTuple):
@@ -39,6 +53,7 @@ class SessionState(NamedTuple):
     active_at: float
     ended_at: datetime | None
     summary: str | None
+    secrets: str | None  # their hashes; None until the session holds a secret or asks for one
     scope: Scope
 
 
@@ -73,8 +88,10 @@ class SessionInfo:
     summary: str | None
 
 
-_OWN_FIELDS = SessionState._fields[:-2]
-_STATE = select(*(sessions.c[name] for name in _OWN_FIELDS), digests.c.text, *SCOPE_COLUMNS)
+_OWN_FIELDS = SessionState._fields[:-3]
+_STATE = select(
+    *(sessions.c[name] for name in _OWN_FIELDS), digests.c.text, SECRETS, *SCOPE_COLUMNS
+)
 _STATE = _STATE.select_from(sessions.join(scopes).outerjoin(digests))
 _BY_NAME = Lookup(
     _STATE.where(sessions.c.tenant == bindparam("tenant"), sessions.c.name == bindparam("name"))

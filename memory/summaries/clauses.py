@@ -6,7 +6,7 @@ from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple
 
-from contextmode.memory.language.secrets import holds_secret
+from contextmode.memory.language.secrets import reveals_secret
 from contextmode.memory.rules import Rules
 from contextmode.retrieval.terms import CJK, fold, language_of, split_terms
 
@@ -66,7 +66,7 @@ def clauses_of(turns: Sequence[Turn]) -> Iterator[Clause]:
             mentions = _mentions(text, turn.role, answer is not None)
             if turn.role == "user" and RULES.match("retraction", text):
                 mentions[f"retraction at {turn.position}"] = _RETRACTION
-            if mentions and not holds_secret(text):
+            if mentions and not reveals_secret(text):
                 text = _in_third_person(text, turn.role)
                 if answer:
                     text += RULES.data["words"][language_of(text)][answer]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.errors import RefusedError
-from contextmode.memory.language.secrets import holds_secret
+from contextmode.memory.language.secrets import reveals_secret
 from contextmode.memory.sessions.records import session_by_id, still_valid
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.tables import summaries
@@ -118,7 +118,7 @@ def _unfaithful(
 ) -> str | None:
     if lost := missing(wanted, text):
         return f"leaves out {', '.join(lost)}"
-    if holds_secret(text):
+    if reveals_secret(text):
         return "holds a password or a card number"
     # Where any word has a capital, a name shows by being rare: more than one token.
     openers = {word for word in map(fold, _SENTENCE_START.findall(text)) if count(f" {word}") > 1}

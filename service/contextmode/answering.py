@@ -36,7 +36,10 @@ def answer(store: Store, policies: Policies, tenant: str, asked: AskRequest) -> 
     collections = (asked.collection,) if asked.collection else policy.collections
     policy = policy.model_copy(update={"system": _ANSWERING, "collections": collections})
     request = ContextRequest.of(
-        input=asked.question, filter=asked.filter, focus=asked.focus, max_tokens=asked.max_tokens
+        input=store.masker.hide_text(asked.question),
+        filter=asked.filter,
+        focus=asked.focus,
+        max_tokens=asked.max_tokens,
     )
     state = without_memory(None, SessionKey(tenant, "", asked.user))
     context = build_context(store, policy, policies.counter(policy), request, state)

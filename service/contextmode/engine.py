@@ -1,6 +1,7 @@
 """The entry point: one thread-safe engine for a data folder."""
 
 import atexit
+import re
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from contextmode.memory.erasure.rows import Erased
 from contextmode.memory.facts.credibility import SourceInfo
 from contextmode.memory.keys import Keys
 from contextmode.memory.language.fields import Fields, FieldSpec
+from contextmode.memory.language.masking import Masker
 from contextmode.memory.recall.indexer import count_unindexed
 from contextmode.memory.sessions import log, records
 from contextmode.memory.sessions.records import SessionFilter, SessionInfo, SessionKey
@@ -85,7 +87,7 @@ class Engine:
             fields=Fields(settings.fields),
             ranks=settings.sources,
             kept_traces=settings.kept_traces,
-            masking=settings.masking,
+            masker=Masker(settings.masking, tuple(map(re.compile, settings.secret_patterns))),
             retention_days=settings.retention_days,
         )
         if settings.tokenizer not in ENCODINGS:  # those load on first use, beside the encoder

@@ -91,7 +91,9 @@ class Facts:
     ) -> Fact:
         """Record a claim. Whether it becomes the current value depends on its source."""
         new = NewClaim.of(key=key, value=value, negated=negated, **options)
-        new = new.through(self._store.masked, "value")
+        # What a model has inferred, as over MCP, comes from a conversation.
+        masked = self._store.masker.hide if new.inferred else self._store.masked
+        new = new.through(lambda value: masked({new.key: value}).popitem()[1], "value")
         self._store.fields.check(new.key, str(new.value))
         with self._writing(new, []) as record:
             source = new.source or ("user" if new.user else "document")

@@ -1,12 +1,13 @@
 """What a human agent is given on taking over a session."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from contextmode.context import Conflict, conflict_of
 from contextmode.memory.facts.claims import Fact, claims_mentioned, claims_of
 from contextmode.memory.facts.extractor import utterances
 from contextmode.memory.facts.standing import standings
+from contextmode.memory.language.masking import Masker
 from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.sessions.events import Event
 from contextmode.memory.sessions.log import list_events
@@ -29,6 +30,7 @@ class Handoff:
 
 def hand_off(store: Store, state: SessionState) -> Handoff:
     state = store.digester.extract(state)
+    masker = store.masker.for_session(state.name, state.secrets)
     judge = store.judge(state.scope.tenant)
     with store.database.reading() as connection:
         events = list_events(connection, state, state.length - _LAST_EVENTS, _LAST_EVENTS)
@@ -47,5 +49,10 @@ def hand_off(store: Store, state: SessionState) -> Handoff:
         summary=store.digester.preview(state),
         facts=[fact for fact in facts if not fact.is_passing or fact.topic == state.name],
         conflicts=[conflict_of(d, judge.rank, state.user) for each in found for d in each.disputes],
-        events=events,
+        events=[_hidden(event, masker) for event in events],
     )
+
+
+def _hidden(event: Event, masker: Masker) -> Event:
+    worded = ("content", "tool_calls", "metadata")
+    return replace(event, **{name: masker.hide(getattr(event, name)) for name in worded})

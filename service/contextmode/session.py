@@ -67,7 +67,7 @@ class Session:
 
     @property
     def tools(self) -> Tools:
-        return Tools(self._store.database, self._state, self.extend)
+        return Tools(self._store, self._state, self.extend)
 
     @property
     def summary(self) -> str | None:
@@ -115,10 +115,10 @@ class Session:
         found = self._find()
         counter = self._policies.counter(self._policy_for(found))
         prepared = [
-            log.prepare(event, self.id, counter, self._store.masked) for event in batch.events
+            log.prepare(event, self.id, counter, self._store.masker) for event in batch.events
         ]
         with self._opening(records.lockable_scope(found, self._key)) as (connection, state):
-            return log.append(connection, state, prepared)
+            return log.append(connection, state, prepared, self._store.masker)
 
     def context(
         self,

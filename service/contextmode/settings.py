@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field, SecretStr
 from contextmode.errors import InvalidInputError, NotFoundError
 from contextmode.memory.facts.credibility import Rank
 from contextmode.memory.language.fields import FieldSpec
+from contextmode.memory.language.masking import SecretPattern
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.folder import DATABASE_NAME, DataFolder
 from contextmode.memory.storage.opening import open_database
@@ -44,6 +45,7 @@ class Settings(Checked):
     exact_search_limit: Annotated[int, Field(ge=1)] = 20_000
     kept_traces: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
     masking: bool = False
+    secret_patterns: list[SecretPattern] = Field(default_factory=list)
     retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
     llm_url: _Url | None = None
     llm_model: Id = "default"

@@ -10,7 +10,7 @@ from contextmode.memory.agents import blackboard
 from contextmode.memory.agents.blackboard import RunDetails, ToolRun
 from contextmode.memory.sessions.events import Event
 from contextmode.memory.sessions.records import SessionState
-from contextmode.memory.storage.database import Database
+from contextmode.memory.store import Store
 from contextmode.memory.validation import Checked, Id, Json, PageSize, Time
 
 
@@ -35,11 +35,12 @@ class Tools:
 
     def __init__(
         self,
-        database: Database,
+        store: Store,
         state: Callable[[], SessionState],
         extend: Callable[[Iterable[Mapping[str, Any]]], list[Event]],
     ) -> None:
-        self._database = database
+        self._database = store.database
+        self._masker = store.masker
         self._state = state
         self._extend = extend
 
@@ -80,7 +81,7 @@ class Tools:
         wanted = RunFilter.of(id=id, tool=tool, arguments=arguments, task=task, limit=limit)
         state = self._state()
         with self._database.reading() as connection:
-            runs = blackboard.matching_runs(connection, state, **dict(wanted))
+            runs = blackboard.matching_runs(connection, state, self._masker, **dict(wanted))
             if wanted.id is not None:
                 runs.sort(key=lambda run: run.session != state.name)
             return [
@@ -99,6 +100,6 @@ class Tools:
         runs = self.runs(id=id)
         if not runs:
             raise NotFoundError(f"id: there is no tool result {id!r}")
-        tenant = self._state().scope.tenant
+        state = self._state()
         with self._database.writing() if using else self._database.reading() as connection:
-            return blackboard.take_result(connection, tenant, runs[0], using)
+            return blackboard.take_result(connection, state, self._masker, runs[0], using)

@@ -1,7 +1,7 @@
 """Read all that one prompt may use. After this, nothing touches the store."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple
 
@@ -23,12 +23,17 @@ from contextmode.memory.documents.finder import Findings, Sought
 from contextmode.memory.documents.records import visible_scopes
 from contextmode.memory.facts.claims import NOTE, claims_mentioned
 from contextmode.memory.facts.snapshot import Shown, about_subjects
+from contextmode.memory.language.masking import Masker, is_masked
+from contextmode.memory.language.secrets import QUESTION_REACH, answers
 from contextmode.memory.recall.query import Query
 from contextmode.memory.recall.recaller import Recalled, Wanted
+from contextmode.memory.sessions.events import DATA_TYPES
 from contextmode.memory.sessions.messages import content_text, is_parts
 from contextmode.memory.sessions.records import SessionState
+from contextmode.memory.sessions.secrets import spoken
 from contextmode.memory.sessions.window import HeldEvent, View, Window
 from contextmode.memory.store import Store
+from contextmode.memory.summaries.clauses import FAILED
 from contextmode.memory.validation import (
     Checked,
     Count,
@@ -123,7 +128,7 @@ def gather(
     now, judge = request.at or datetime.now(UTC), store.judge(state.scope.tenant)
     stateless = policy.mode == "stateless"
     view = hand.view or _view(store, state, policy, budget)
-    asked = find_input(view, request.input, store.masked(request.input))
+    asked = find_input(view, request.input)
     memory_only = hand.sends_from is not None
     forms = (
         [History([], None, hand.sends_from)]
@@ -148,11 +153,11 @@ def gather(
     wanted = _wanted(brief, view, forms[-1], now, memory_only)
     teamwork = gather_teamwork(store, state, policy, request.task, wanted.reported)
     recalled = teamwork.without_runs(store.recaller.recall(state.scope, query, wanted))
+    recalled = _reported_verbatim(recalled, view)
     facts = sorted(recalled.snapshot.facts + about_mentioned, key=lambda each: not each.always)
 
-    clashes = find_clashes(
-        brief, store.clashes, findings, facts, _said_by_user(view, recalled, stateless)
-    )
+    said = _said_by_user([] if stateless else view.events, recalled, store.masker, state)
+    clashes = find_clashes(brief, store.clashes, findings, facts, said)
     disputes = [conflict_of(e.dispute, judge.rank, state.user) for e in facts if e.dispute]
     conflicts = [*disputes, *clashes, *teamwork.conflicts]
     return Material(
@@ -204,10 +209,30 @@ def _wanted(brief: Brief, view: View, history: History, now: datetime, in_hand: 
     )
 
 
-def _said_by_user(view: View, recalled: Recalled, stateless: bool) -> Iterator[Statement]:
-    """The last two turns, and then those recalled that still hold."""
-    for held in [held for held in view.events[-4:] if is_user_turn(held) and not stateless]:
-        yield Statement(held.text, held.event.source, held.event.at)
+def _reported_verbatim(recalled: Recalled, view: View) -> Recalled:
+    """What was handed in for this exchange is part of it, and keeps its secrets as turns do."""
+    if not any(is_masked(found.entry.text) for found in recalled.reported):
+        return recalled
+    texts = {held.event.id: held.text for held in view.events if held.event.type in DATA_TYPES}
+    reported = [
+        found._replace(entry=replace(found.entry, text=texts[found.entry.key], shown=None))
+        if found.entry.key in texts and not found.entry.text.startswith(FAILED)
+        else found
+        for found in recalled.reported
+    ]
+    return replace(recalled, reported=reported)
+
+
+def _said_by_user(
+    events: list[HeldEvent], recalled: Recalled, masker: Masker, state: SessionState
+) -> Iterator[Statement]:
+    """The last two turns, masked for the language model, and those recalled that still hold."""
+    masker = masker.for_session(state.name, state.secrets)
+    if not state.length:  # the proxy has turns that no session has read
+        turns = spoken((held.event.type, held.message) for held in events[-4 - QUESTION_REACH :])
+        masker = masker.knowing([*answers(turns), *masker.values_in([t.text for t in turns])])
+    for held in filter(is_user_turn, events[-4:]):
+        yield Statement(masker.hide_text(held.text), held.event.source, held.event.at)
     for entry, *_ in recalled.found:
         if (entry.kind, entry.role) == ("turn", "user") and not recalled.snapshot.outdates(entry):
             yield Statement(entry.text, entry.source, entry.time)

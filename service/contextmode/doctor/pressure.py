@@ -34,7 +34,9 @@ def check_pressure(case: Case) -> Iterator[Finding]:
     with case.store.database.reading() as connection:
         for trace in case.traces[-_DETAILED:]:
             with suppress(NotFoundError):  # rotated out meanwhile
-                details.append(trace_detail(connection, case.key.tenant, trace.id))
+                details.append(
+                    trace_detail(connection, case.key.tenant, trace.id, case.store.masker)
+                )
     yield _truncation(case, [case.context] if case.is_trial or not details else details[-_LATEST:])
     if len(details) >= ENOUGH:
         starved = [

@@ -7,7 +7,7 @@ from contextmode.context import preview
 from contextmode.doctor.case import Case
 from contextmode.doctor.copies import Copies
 from contextmode.doctor.findings import Check, Finding
-from contextmode.memory.language.secrets import holds_secret
+from contextmode.memory.language.secrets import reveals_secret
 from contextmode.memory.recall.query import Query
 from contextmode.memory.storage.database import AnyRow
 
@@ -49,13 +49,15 @@ def never_stored(case: Case, text: str, complete: bool) -> Finding:
             "Look for it with `contextmode search`, in the user's memory and each collection.",
         )
     message = f"Tenant {case.key.tenant!r} holds no such text: it was never stored, or was erased."
+    if case.state.secrets:
+        message += " If it is a secret, it is masked everywhere but in its own session's turns."
     fix = (
         "Report every turn with add(), since context() stores nothing; see that documents were "
         "ingested, and whether retention_days has removed it."
     )
     query = Query(text, case.store.encoder)
     for found in case.store.recaller.search(case.state.scope, query, datetime.now(UTC), 1):
-        if found.relevance >= _CLOSE and not holds_secret(found.entry.text):
+        if found.relevance >= _CLOSE and not reveals_secret(found.entry.text):
             message += f" The closest is {preview(found.entry.text, _QUOTE_COLUMNS)!r}."
             fix = f"If that is what you mean, expect its words. Otherwise: r{fix[1:]}"
     return EXPECT.problem("never_stored", message, fix)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -84,7 +85,8 @@ class Inspection:
     def trace(self, id: str) -> parts.traces.TraceDetail:
         """What one prompt held and left out."""
         self._store.recorder.flush()
-        return self._read(parts.traces.trace_detail, checked_id("id", id))
+        detail = partial(parts.traces.trace_detail, masker=self._store.masker)
+        return self._read(detail, checked_id("id", id))
 
     def collections(self, *, after: int = 0, limit: int = PAGE) -> parts.library.Collections:
         """The shared ones, and then users' private ones."""

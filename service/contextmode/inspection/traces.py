@@ -12,10 +12,11 @@ from sqlalchemy import Connection, select
 from contextmode.errors import NotFoundError
 from contextmode.inspection.listing import SHOWN_CHARS, Page, paged
 from contextmode.memory.facts.claims import claims_of
+from contextmode.memory.language.masking import Masker
 from contextmode.memory.sessions.messages import searchable_text
 from contextmode.memory.sessions.records import SessionKey, find_session, get_session
 from contextmode.memory.storage.database import AnyRow
-from contextmode.memory.storage.tables import claims, events, sessions, summaries
+from contextmode.memory.storage.tables import claims, entries, events, sessions, summaries
 from contextmode.memory.summaries.records import summary_id
 from contextmode.memory.traces.built import Listed, time_of
 from contextmode.memory.traces.tables import traces
@@ -91,13 +92,13 @@ def list_traces(connection: Connection, tenant: str, page: TraceSearch) -> Trace
     return Traces(*paged([_trace(row) for row in rows], page.limit, lambda trace: trace.id))
 
 
-def trace_detail(connection: Connection, tenant: str, id: str) -> TraceDetail:
+def trace_detail(connection: Connection, tenant: str, id: str, masker: Masker) -> TraceDetail:
     whole = _HEADS.add_columns(traces.c["items"].label("listed"))
     row = connection.execute(whole.where(traces.c.tenant == tenant, traces.c.id == id)).first()
     if row is None:
         raise NotFoundError(f"id: there is no trace {id!r}; only the newest are kept")
     items, omitted = json.loads(row.listed)
-    texts = _texts(connection, tenant, row.name, items + omitted)
+    texts = _texts(connection, tenant, row.name, items + omitted, masker)
 
     def resolved(listed: list[Listed]) -> list[TracedItem]:
         return [
@@ -117,7 +118,7 @@ def _trace(row: AnyRow) -> Trace:
 
 
 def _texts(
-    connection: Connection, tenant: str, session: str, listed: list[Listed]
+    connection: Connection, tenant: str, session: str, listed: list[Listed], masker: Masker
 ) -> dict[tuple[str | None, str], str]:
     texts: dict[tuple[str | None, str], str] = {}
     if ids := _numbers(_FACT_ID, (key for _, key, *_ in listed)):
@@ -130,14 +131,16 @@ def _texts(
         keys_by_session[name].append(key)
     for name, keys in keys_by_session.items():
         if name and (state := find_session(connection, SessionKey(tenant, name))):
-            texts |= {(name, key): text for key, text in _of_session(connection, state.id, keys)}
+            theirs = masker.for_session(name, state.secrets)
+            said = _of_session(connection, state.id, keys)
+            texts |= {(name, key): theirs.hide_text(text) for key, text in said}
     return {key: text[:SHOWN_CHARS] for key, text in texts.items()}
 
 
 def _of_session(connection: Connection, session_id: int, keys: list[str]) -> list[tuple[str, str]]:
-    said = select(events.c.key, events.c.message).filter_by(session_id=session_id)
-    rows = connection.execute(said.where(events.c.key.in_(keys)))
-    texts = [(key, searchable_text(message, is_data=False)) for key, message in rows]
+    said = select(events.c.key, events.c.message, entries.c.text).outerjoin_from(events, entries)
+    rows = connection.execute(said.where(events.c.session_id == session_id, events.c.key.in_(keys)))
+    texts = [(key, text or searchable_text(message, is_data=False)) for key, message, text in rows]
     if ends := _numbers(_SUMMARY_ID, keys):
         segments = select(summaries.c.first, summaries.c.last, summaries.c.text)
         segments = segments.where(summaries.c.session_id == session_id, summaries.c.last.in_(ends))

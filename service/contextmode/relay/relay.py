@@ -61,7 +61,7 @@ class Relay:
         if request.user is None and request.session is None:
             positions = list(range(1, len(request.said) + 1))
             return Exchange(*self._prompt(request, records.without_memory(None, key), positions))
-        marks = request.marks(self._store.masked)
+        marks = request.marks(self._store.masker.compared)
         key = key._replace(name=key.name or self._recognise(request, marks) or uuid.uuid4().hex)
         state, positions, whole = self._record(key, request, marks)
         try:
@@ -79,14 +79,14 @@ class Relay:
             NewEvent.of(**message, id=exchange.reply_id),
             exchange.session,
             counter,
-            self._store.masked,
+            self._store.masker,
         )
         with self._store.database.writing(exchange.scope_id) as connection:
             state = records.session_by_id(connection, exchange.session_id)  # None if erased
             if state and branches.awaits_reply(
                 connection, state, exchange.question, exchange.reply_id
             ):
-                log.append(connection, state, [prepared])
+                log.append(connection, state, [prepared], self._store.masker)
         self._store.workers.wake()
 
     def follow(self, id: str, **fields: Any) -> bool:
@@ -97,7 +97,7 @@ class Relay:
         with self._writing(key) as (connection, state):
             if asked.policy is not None:
                 self._policies.hold_function(key, asked.policy)
-            if new := catch_up(connection, state, asked, self._store.masked):
+            if new := catch_up(connection, state, asked, self._store.masker.compared):
                 self._append(connection, state, new)
         return new is not None
 
@@ -152,8 +152,8 @@ class Relay:
     ) -> list[Event]:
         counter = self._policies.counter(self._policies.of(state))
         events = Batch.of(events=new).events
-        prepared = [log.prepare(each, state.name, counter, self._store.masked) for each in events]
-        return log.append(connection, state, prepared)
+        prepared = [log.prepare(each, state.name, counter, self._store.masker) for each in events]
+        return log.append(connection, state, prepared, self._store.masker)
 
 
 def _align(

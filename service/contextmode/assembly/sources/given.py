@@ -36,7 +36,15 @@ def instructions(brief: Brief, stored: list[HeldEvent]) -> Iterator[Candidate]:
         )  # fmt: skip
         claim = Claim.REQUIRED if required else Claim.INSTRUCTIONS
         body = Instruction(held.text)
-        yield Candidate("system", claim, tokens, [item], body, event.position, [held.identity])
+        yield Candidate(
+            "system",
+            claim,
+            tokens,
+            [item],
+            body,
+            event.position,
+            [held.identity, (brief.session, event.position)],
+        )
 
 
 def current(brief: Brief, asked: Asked, tools: list[Any] | None) -> Iterator[Candidate]:
@@ -52,7 +60,8 @@ def current(brief: Brief, asked: Asked, tools: list[Any] | None) -> Iterator[Can
         body = Verbatim([((stored.event.position if stored else math.inf, 0), message, tokens)])
         candidate = _required("input", "input", text, tokens, body, "user")
         if stored:
-            candidate.covers, candidate.items[0].at = [stored.identity], stored.event.at
+            candidate.covers = [stored.identity, (brief.session, stored.event.position)]
+            candidate.items[0].at = stored.event.at
         yield candidate
     if brief.policy.reminder:
         text = f"\n\n{brief.labels['reminder']}{brief.policy.reminder}"

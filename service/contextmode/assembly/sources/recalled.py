@@ -11,6 +11,7 @@ from contextmode.assembly.sources.notes import CITATION_TOKENS, shortened
 from contextmode.context import Item, preview
 from contextmode.memory.facts.ledger import Outdating
 from contextmode.memory.facts.snapshot import Snapshot
+from contextmode.memory.language.masking import is_masked
 from contextmode.memory.recall.entries import Entry
 from contextmode.memory.recall.recaller import Found, Recalled, Why
 from contextmode.memory.sessions.events import DATA_TYPES
@@ -111,8 +112,9 @@ def _line(brief: Brief, entry: Entry, snapshot: Snapshot, fences: list[Fence]) -
         held.outdated = snapshot.outdated
         return held
     text = _write(brief, entry, mark, entry.text)
-    # A result may be worded differently here than among the turns, so it also goes by its place.
-    place = [(entry.session, entry.position)] if entry.kind == "tool_result" else []
+    # A result or a masked turn is worded differently among the turns, so it goes by its place too.
+    reworded = entry.kind == "tool_result" or (entry.kind != "summary" and is_masked(entry.text))
+    place = [(entry.session, entry.position)] if reworded else []
     return _Line(
         note=Note(text, fences[cited], None if cited else brief.day(entry.time), cited),
         tokens=brief.counter.count(text) + CITATION_TOKENS * cited,

@@ -108,9 +108,8 @@ def gather_teamwork(
     with store.database.reading() as connection:
         group = state.group
         entries = entries_of(connection, state.scope.tenant, group, _MAX_ENTRIES) if group else []
-        return Teamwork(
-            task, entries, runs_for_prompt(connection, state, task, reported, _MAX_RUNS)
-        )
+        runs = runs_for_prompt(connection, state, store.masker, task, reported, _MAX_RUNS)
+    return Teamwork(task, entries, runs)
 
 
 def _write_run(brief: Brief, run: ToolRun, text: str) -> str:
