@@ -16,7 +16,7 @@ class ModelError(ContextModeError):
 
 
 class RefusedError(ModelError):
-    """The endpoint refuses this request for what it holds, as a content filter does."""
+    """The endpoint refuses this request, as it does a text that is too long or filtered."""
 
 
 class PurgeError(ContextModeError):

@@ -116,7 +116,9 @@ def test_a_failing_model_loses_nothing_and_is_tried_again(with_model, model, fai
 
 
 def test_a_segment_that_is_refused_holds_up_nothing(with_model, model):
-    model.reply = lambda _: (400, "Blocked by the content filter")
+    model.reply = lambda request: (
+        (400, "Blocked by the content filter") if "5821" in str(request) else '{"facts": []}'
+    )
     assert "answered 400" in summarised(with_model).summaries()[0].note
     assert with_model.health().failed_jobs == 0
 

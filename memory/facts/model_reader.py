@@ -78,11 +78,7 @@ class ModelReader:
             others = list_sessions(connection, state.scope.tenant, recent) if state.user else []
         earlier = [each.summary for each in others if each.summary and each.id != state.name]
         judge = self._judge_of(state.scope.tenant)
-        try:
-            found = list(self._read(state, said, earlier, judge)) if said else []
-        except RefusedError as error:  # it would be refused again, and hold up the later turns
-            logger.warning("some turns were read by rule only: %s", error)
-            found = []
+        found = self._read_accepted(state, said, earlier, judge)
         with self._database.writing(state.scope.id) as connection:
             if now := still_valid(connection, state):
                 known = claims_of(connection, now.scope, "", list({fact.key for fact in found}))
@@ -91,6 +87,20 @@ class ModelReader:
                     update(sessions).where(sessions.c.id == now.id).values(read_by_model=last)
                 )
         return time.time()
+
+    def _read_accepted(
+        self, state: SessionState, said: Sequence[Utterance], earlier: list[str], judge: Judge
+    ) -> list[Fact]:
+        """Read all but the turns that a working endpoint refuses, which are found by halving."""
+        try:
+            return list(self._read(state, said, earlier, judge)) if said else []
+        except RefusedError as error:
+            if len(said) == 1 and not earlier:
+                logger.warning("a turn was read by rule only: %s", error)
+                return []
+        # An earlier session's summary may be the text that is refused.
+        parts = [said] if earlier else [said[: len(said) // 2], said[len(said) // 2 :]]
+        return [fact for part in parts for fact in self._read_accepted(state, part, [], judge)]
 
     def _read(
         self, state: SessionState, said: Sequence[Utterance], earlier: list[str], judge: Judge

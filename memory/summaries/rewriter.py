@@ -79,12 +79,9 @@ class Rewriter:
             language=_LANGUAGES[language_of(source)], words=limit * 6 // 10
         )
         keep = f"\n\nThe summary must mention: {', '.join(sorted(wanted))}" if wanted else ""
-        messages = [
-            {"role": "system", "content": asked},
-            {"role": "user", "content": source + keep},
-        ]
+        messages = [{"role": "user", "content": source + keep}]
         for _ in range(2):
-            text = self._model.complete(messages)
+            text = self._model.complete_task(asked, messages)
             fault = (
                 f"is too long: {count(text)} tokens for {limit}" if count(text) > limit else None
             )
