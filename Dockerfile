@@ -12,7 +12,11 @@ RUN pip install --no-cache-dir --constraint /source/scripts/constraints.txt /sou
 USER contextmode
 ENV CONTEXTMODE_DATA=/data
 # Converts the embedding model now, so that a container starts quickly and needs no network.
-RUN contextmode demo >/dev/null && rm -r ~/.cache/huggingface
+# The second model is the one that stores of format 0003 keep.
+RUN contextmode demo >/dev/null \
+    && CONTEXTMODE_MODEL=sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 \
+       contextmode demo >/dev/null \
+    && rm -r ~/.cache/huggingface
 
 VOLUME /data
 EXPOSE 8000

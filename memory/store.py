@@ -23,6 +23,7 @@ from contextmode.memory.language.masking import Masker
 from contextmode.memory.recall.entries import INDEX_JOB
 from contextmode.memory.recall.indexer import Indexer
 from contextmode.memory.recall.indexes import Indexes
+from contextmode.memory.recall.model_choice import DEFAULT_MODEL, record_model, stored_model
 from contextmode.memory.recall.recaller import Recaller
 from contextmode.memory.recall.vector_store import VectorStore
 from contextmode.memory.sessions.records import DIGEST_JOB, SessionState, request_digests
@@ -48,7 +49,7 @@ _QUIET_SECONDS = 0.05
 class StoreOptions:
     database_url: str | None
     chroma_url: str | None
-    model: str
+    model: str | None  # None keeps the model that the store has
     device: str
     cache_dir: Path
     cache_bytes: int
@@ -69,13 +70,17 @@ class Store:
                 path, exclusive=not (options.database_url and options.chroma_url)
             )
             parts.callback(self.folder.release)
-            self.encoder = Encoder(options.model, options.cache_dir, options.device)
-            parts.callback(self.encoder.close)
             self.database = open_database(self.folder.path, options.database_url)
             parts.callback(self.database.close)
+            earlier_model = stored_model(self.database)
+            name = options.model or earlier_model or DEFAULT_MODEL
+            self.encoder = Encoder(name, options.cache_dir, options.device)
+            parts.callback(self.encoder.close)
             identity = self.encoder.identity
             self.vectors = VectorStore(self.database, self.folder, options.chroma_url, identity)
             parts.callback(self.vectors.close)
+            record_model(self.database, name)
+            parts.callback(self._drop_failed_model, earlier_model)
 
             window_bytes = int(options.cache_bytes * _WINDOW_SHARE)
             idle = options.cache_idle_seconds
@@ -150,6 +155,11 @@ class Store:
             handlers[REWRITE_JOB] = Rewriter(database, self.model, rules_of).step
             handlers[READ_JOB] = ModelReader(database, self.model, self.judge).step
         return handlers
+
+    def _drop_failed_model(self, earlier_model: str | None) -> None:
+        """A model that never loaded, such as a mistyped one, does not become the store's own."""
+        if self.encoder.failed:
+            record_model(self.database, earlier_model)
 
     def _request_expiry(self) -> None:
         if self._expires:

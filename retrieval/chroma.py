@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from chromadb.config import Settings
 
 _BATCH = 4000  # Chroma refuses more than 5,461 records in one call
-_SEARCHED = {"space": "cosine", "ef_construction": 100, "max_neighbors": 16, "ef_search": 200}
+# With a lower ef_construction, a new vector among many near copies is too poorly linked to find.
+_SEARCHED = {"space": "cosine", "ef_construction": 200, "max_neighbors": 16, "ef_search": 200}
 # Nothing walks the graph of a collection that is read by id, so little is spent on building it.
 # Each write goes over all that came since the last sync, so it syncs five times as often as usual.
 _READ_BY_ID = {"space": "cosine", "ef_construction": 8, "max_neighbors": 4, "sync_threshold": 200}

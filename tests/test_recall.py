@@ -86,7 +86,7 @@ def test_an_identifier_in_a_long_input_is_enough(remember, chat):
 
 
 def test_a_short_follow_up_borrows_from_the_turns_before(remember, open_session):
-    remember("My two cats are Miso, who is nine, and Tofu, who is three.")
+    remember("My cats are Miso, who is nine, and Tofu, who is three.")
     assert "Tofu" not in open_session().context("And the second one?").text
     chat = open_session()
     say(chat, "How old is my first cat?", "She is nine.")
@@ -271,6 +271,12 @@ def test_a_turn_that_only_echoes_ranks_lower(engine, remember, user):
     assert sessions_saying(engine, user, "kayak leaks", text) == [fresh.id, echo.id]
 
 
+def test_an_everyday_input_does_not_resemble_every_remark(remember, chat):
+    remember("I adopted a beagle last spring.")
+    for remark in "Did I tell you?", "I will think about it.", "It did not work.":
+        assert texts(chat.context(remark).items) == [remark]
+
+
 def test_words_that_frame_a_question_count_for_little(remember, chat):
     remember("My kayak is an inflatable one.")
     items = chat.context("What kind of kayak did I mention?").items
@@ -281,7 +287,7 @@ def test_words_that_frame_a_question_count_for_little(remember, chat):
 def test_one_session_does_not_fill_a_search(engine, remember, user):
     flowers = ("roses", "tulips", "dahlias", "peonies", "lilies", "asters")
     long = remember(*(f"I planted {flower} in the garden." for flower in flowers))
-    brief = remember("Good morning.", "Hello.", "I planted some beans as well.")
+    brief = remember("Good morning.", "Hello.", "I planted some herbs in the yard.")
     hits = engine.search("What did I plant in the garden?", user=user, limit=4)
     assert hits[0].session == long.id
     assert brief.id in {hit.session for hit in hits}

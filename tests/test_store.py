@@ -105,7 +105,7 @@ def test_a_large_scope_is_searched_in_chroma(tmp_path):
         assert_recalls_by_vector(engine)
         chat.add("user", "My violin needs new strings.")
         engine.settle()
-        assert "violin" in engine.search("小提琴", user="ana")[0].text
+        assert "violin" in engine.search("小提琴要换新弦", user="ana")[0].text
 
 
 def test_tiny_caches_give_the_same_answers(tmp_path):

@@ -15,7 +15,7 @@ from contextmode.memory.agents.ownership import Belonging, belonging
 from contextmode.memory.archive.records import MARK, VERSION, Progress
 from contextmode.memory.facts.extractor import READ_JOB
 from contextmode.memory.facts.mirror import SYNCED
-from contextmode.memory.recall.vector_store import MODEL_SETTING
+from contextmode.memory.recall.model_choice import MODEL_SETTING
 from contextmode.memory.sessions.messages import fingerprint
 from contextmode.memory.sessions.records import SECRETS
 from contextmode.memory.storage import tables

@@ -30,6 +30,8 @@ class VectorsLostError(Exception):
 class EntryIndex:
     """A row is an entry's place in `entries`, and in every column."""
 
+    holds_remarks = False  # whether its texts are things said in conversation
+
     def __init__(self) -> None:
         self._reset(epoch=0)
 

@@ -56,11 +56,12 @@ class Indexes:
             return None
         if self._chroma.failing and scope.indexed_seq < scope.seq:
             query.degraded.add("vector_index")
+        vector = query.vector.among_remarks() if index.holds_remarks else query.vector
         try:
             try:
-                return self._match(index, scope, query, query.vector, candidates)
+                return self._match(index, scope, query, vector, candidates)
             except VectorsLostError:
-                return self._match(index, self._rebuilding(scope), query, query.vector, candidates)
+                return self._match(index, self._rebuilding(scope), query, vector, candidates)
         except UnavailableError as error:
             logger.warning("recall uses keywords only: %s", error)
         query.degraded.add("vector_index")

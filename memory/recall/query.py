@@ -93,6 +93,11 @@ class Query:
             for term, weight in self.weights.items()
         }
 
+    @property
+    def names_only_days(self) -> bool:
+        """Whether it has no topic besides its days, as in "What did I tell you yesterday?"."""
+        return self.weights.keys() <= _framing_terms() | _time_terms()
+
     @cached_property
     def vector(self) -> QueryVector | None:
         if not self.text.strip():

@@ -124,6 +124,8 @@ def rank(
         score[maybe] += np.where(in_period[maybe], TUNING.period, TUNING.period_elsewhere)
         if query.about_user or names:  # a period that holds every turn singles out none
             relevance[maybe] += TUNING.period_relevance * (1 - in_period.sum() / len(index))
+            if query.names_only_days:  # there is nothing else for a turn to resemble
+                relevance[maybe] = np.maximum(relevance[maybe], TUNING.floor)
     if query.identifiers:  # an order number settles the matter, however long the input
         quoted = index.match_terms(dict.fromkeys(query.identifiers, 1.0)).coverage > 0
         relevance[quoted] = np.maximum(

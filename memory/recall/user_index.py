@@ -27,6 +27,8 @@ def step(links: Rows, rows: Rows) -> Rows:
 
 
 class UserIndex(EntryIndex):
+    holds_remarks = True
+
     def _reset(self, epoch: int) -> None:
         super()._reset(epoch)
         self.pinned: list[int] = []

@@ -6,6 +6,7 @@ import uuid
 from contextlib import suppress
 
 from contextmode.memory.recall.indexer import schedule_rebuild
+from contextmode.memory.recall.model_choice import MODEL_SETTING
 from contextmode.memory.storage.database import Database, get_setting, put_setting
 from contextmode.memory.storage.folder import DataFolder
 from contextmode.memory.workers import Handler
@@ -13,7 +14,6 @@ from contextmode.retrieval.chroma_embedded import EmbeddedChroma
 from contextmode.retrieval.chroma_remote import RemoteChroma
 from contextmode.retrieval.errors import StoreError, UnavailableError
 
-MODEL_SETTING = "model"
 # Present only while the store is closed: the state in which a clean shutdown left Chroma's files.
 _CLEAN_SHUTDOWN = "chroma_fingerprint"
 # Present while a server has the vectors: how the names of this store's collections begin there.

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from contextmode.retrieval.encoder import cache
+from contextmode.retrieval.encoder.everyday import everyday_vector
 from contextmode.retrieval.encoder.spec import Model, ModelSpec, QueryVector, Vectors, normalised
 from contextmode.retrieval.errors import UnavailableError
 
@@ -23,7 +24,9 @@ _RETRY_SECONDS = 60
 _LOAD_WAIT_SECONDS = 15
 # Background embedding keeps to one core for this long after a query.
 _BUSY_SECONDS = 1.0
-# Far more than any model reads; tokenising the rest of a huge query would be wasted.
+# A longer end would bury the question in what was pasted, and take longer to embed.
+_END_TOKENS = 128
+# Far more than an end holds; tokenising the rest of a huge query would be wasted.
 _QUERY_CHARS = 2048
 _SHORT_QUERY_CHARS = 160
 
@@ -34,10 +37,11 @@ _loaded: WeakValueDictionary[tuple[Path, str], Model] = WeakValueDictionary()
 class Encoder:
     def __init__(self, model: str, cache_dir: Path, device: str) -> None:
         self.identity = cache.identity(model)
-        self._name = model
+        self.name = model
         self._device = device
         self._folder = cache.export_folder(cache_dir, self.identity)
         self._model: Model | None = None
+        self._everyday: Vectors  # set before the model is
         self._error: UnavailableError | None = None
         self._closed = threading.Event()
         self._tried = threading.Event()
@@ -49,6 +53,11 @@ class Encoder:
     @property
     def ready(self) -> bool:
         return self._model is not None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the last attempt to load the model failed."""
+        return self._error is not None
 
     @property
     def baseline(self) -> float | None:
@@ -65,7 +74,7 @@ class Encoder:
         """The model, once the first attempt to load it is over."""
         self._tried.wait(timeout)
         if self._model is None:
-            raise self._error or UnavailableError(f"the model {self._name!r} is still loading")
+            raise self._error or UnavailableError(f"the model {self.name!r} is still loading")
         return self._model
 
     def embed_query(self, text: str) -> QueryVector:
@@ -74,16 +83,19 @@ class Encoder:
         ends = [text]
         if len(text) > _SHORT_QUERY_CHARS:
             # A long input says what it wants at its start or its end, around what was pasted.
-            ends = [model.split(text[:_QUERY_CHARS])[0], model.split(text[-_QUERY_CHARS:])[-1]]
+            ends = [
+                model.split(text[:_QUERY_CHARS], _END_TOKENS)[0],
+                model.split(text[-_QUERY_CHARS:], _END_TOKENS)[-1],
+            ]
         texts = [model.spec.query_prefix + end for end in dict.fromkeys(ends)]
         with self._embedding() as alone:  # a second core helps only while nothing else wants it
             vectors = model.embed(texts, hurry=alone)
-        return QueryVector(normalised(vectors.sum(axis=0)), model.spec.baseline)
+        return QueryVector(normalised(vectors.sum(axis=0)), model.spec.baseline, self._everyday)
 
     def embed_texts(self, texts: Sequence[str]) -> list[Vectors]:
         """For each text, one vector a piece. This is background work and yields to queries."""
         model = self.wait(0)
-        split = [model.split(text) for text in texts]
+        split = [model.split(text, model.spec.max_tokens) for text in texts]
         places: dict[str, int] = {}  # a piece that recurs is embedded once
         rows = [[places.setdefault(piece, len(places)) for piece in parts] for parts in split]
         pieces = [model.spec.text_prefix + piece for piece in places]
@@ -120,10 +132,13 @@ class Encoder:
         while True:
             try:
                 key = (self._folder, self._device)
-                self._model = _loaded[key] = _loaded.get(key) or self._load()
+                model = _loaded[key] = _loaded.get(key) or self._load()
+                self._everyday = everyday_vector(model)
+                self._model = model
+                self._error = None
                 return
             except Exception as error:  # noqa: BLE001 - onnxruntime's errors share no base
-                self._error = UnavailableError(f"cannot load the model {self._name!r}: {error}")
+                self._error = UnavailableError(f"cannot load the model {self.name!r}: {error}")
                 if not self._closed.is_set():
                     logger.warning("%s; recall uses keywords only until it loads", self._error)
             finally:
@@ -135,7 +150,7 @@ class Encoder:
         device = _choose_device(self._device)
         if device == "cpu":
             if not self._folder.exists():
-                cache.ensure_exported(self._name, self._folder)
+                cache.ensure_exported(self.name, self._folder)
             spec = ModelSpec.load(self._folder)
             if spec.exported:
                 from contextmode.retrieval.encoder.onnx_model import OnnxModel
@@ -143,7 +158,7 @@ class Encoder:
                 return OnnxModel(self._folder, spec)
         from contextmode.retrieval.encoder.torch_model import TorchModel
 
-        return TorchModel(self._name, device)
+        return TorchModel(self.name, device)
 
 
 def _choose_device(setting: str) -> str:

@@ -57,8 +57,8 @@ class OnnxModel:
         session = self._wide if hurry else self._narrow
         return normalised(np.concatenate([self._run(session, text) for text in texts]))
 
-    def split(self, text: str) -> list[str]:
-        return split_evenly(text, self._tokenizer, self.spec)
+    def split(self, text: str, max_tokens: int) -> list[str]:
+        return split_evenly(text, self._tokenizer, self.spec, max_tokens)
 
     def _run(self, session: onnxruntime.InferenceSession, text: str) -> Vectors:
         ids = self._tokenizer.ids(text)

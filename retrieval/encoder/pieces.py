@@ -9,9 +9,11 @@ from contextmode.retrieval.encoder.tokenizer import Tokenizer
 _SLACK_TOKENS = 2
 
 
-def split_evenly(text: str, tokenizer: Tokenizer, spec: ModelSpec) -> list[str]:
+def split_evenly(text: str, tokenizer: Tokenizer, spec: ModelSpec, max_tokens: int) -> list[str]:
     """Pieces of equal length, since a scrap left at the end would give a meaningless vector."""
-    capacity = spec.max_tokens - len(tokenizer.ids(spec.text_prefix)) - _SLACK_TOKENS
+    capacity = (
+        min(max_tokens, spec.max_tokens) - len(tokenizer.ids(spec.text_prefix)) - _SLACK_TOKENS
+    )
     offsets = tokenizer.starts(text)
     if len(offsets) <= capacity:
         return [text]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 Vectors = NDArray[np.float32]
 
 SPEC = "spec.json"
+# The relevance gate allows for this much likeness between a query and unrelated remarks.
+_USUAL_LIKENESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,15 @@ class ModelSpec:
 class QueryVector:
     vector: Vectors
     baseline: float
+    everyday: Vectors  # the mean vector of everyday remarks, in this model
+
+    def among_remarks(self) -> Self:
+        """Raise the baseline for a query that resembles any remark, whatever its subject.
+
+        Some models find "What did I tell you?" close to all that is said in the first person.
+        """
+        usual = float(self.vector @ self.everyday) - _USUAL_LIKENESS * (1 - self.baseline)
+        return replace(self, baseline=max(self.baseline, usual))
 
 
 class Model(Protocol):
@@ -47,8 +58,8 @@ class Model(Protocol):
     def embed(self, texts: Sequence[str], *, hurry: bool = False) -> Vectors:
         """One unit vector for each text, read up to the model's length. `hurry` takes 2 cores."""
 
-    def split(self, text: str) -> list[str]:
-        """The text in pieces that the model reads whole."""
+    def split(self, text: str, max_tokens: int) -> list[str]:
+        """The text in pieces that the model reads whole, of at most `max_tokens` each."""
 
 
 def normalised(vectors: Vectors) -> Vectors:

@@ -39,7 +39,8 @@ class TorchModel:
     batch_size = 64
 
     def __init__(self, model: str, device: str) -> None:
-        self.model = SentenceTransformer(model, device=device)
+        # A model stored in bfloat16 would load as such, which neither exports nor is fast on a CPU.
+        self.model = SentenceTransformer(model, device=device, model_kwargs={"dtype": "float32"})
         self._lock = threading.Lock()  # its tokenizer changes its own settings on each call
 
     @cached_property
@@ -72,5 +73,5 @@ class TorchModel:
             )
         return normalised(np.asarray(vectors, dtype=np.float32))
 
-    def split(self, text: str) -> list[str]:
-        return split_evenly(text, self.tokenizer, self.spec)
+    def split(self, text: str, max_tokens: int) -> list[str]:
+        return split_evenly(text, self.tokenizer, self.spec, max_tokens)

@@ -77,7 +77,7 @@ class Engine:
         options = StoreOptions(
             database_url=revealed(settings.database_url),
             chroma_url=settings.chroma_url,
-            model=settings.model,
+            model=settings.model if "model" in settings.model_fields_set else None,
             device=settings.device,
             cache_dir=settings.cache_dir.expanduser().resolve(),
             cache_bytes=int(settings.cache_mb * 2**20),
@@ -94,7 +94,7 @@ class Engine:
             counter_for(settings.tokenizer)  # a faulty one is refused before the folder is touched
         self._store = Store(path, options, self._policies.summary_rules)
         self.keys = Keys(self._store.database)
-        self._bind(settings)
+        self._bind(settings.model_copy(update={"model": self._store.encoder.name}))
         # A script that forgets to close would otherwise cost the next start a rebuild.
         atexit.register(self.close)
 

@@ -16,6 +16,7 @@ from contextmode.errors import InvalidInputError, NotFoundError
 from contextmode.memory.facts.credibility import Rank
 from contextmode.memory.language.fields import FieldSpec
 from contextmode.memory.language.masking import SecretPattern
+from contextmode.memory.recall.model_choice import DEFAULT_MODEL
 from contextmode.memory.storage.database import Database
 from contextmode.memory.storage.folder import DATABASE_NAME, DataFolder
 from contextmode.memory.storage.opening import open_database
@@ -36,7 +37,7 @@ class Settings(Checked):
     tenant: Id = "default"
     database_url: SecretStr | None = None
     chroma_url: _Url | None = None
-    model: _NameOrPath = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    model: _NameOrPath = DEFAULT_MODEL  # unless it is set, a store keeps the one that it has
     device: str = "auto"
     tokenizer: _NameOrPath = DEFAULT_ENCODING
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("contextmode"))

@@ -39,7 +39,7 @@ def check_model(store: Store, settings: Settings) -> Iterator[Finding]:
         store.encoder.wait(_LOAD_SECONDS)
         vector = store.encoder.embed_texts(["Is the model working?"])[0]
     except UnavailableError as error:
-        if store.encoder.baseline is None:
+        if store.encoder.failed:
             yield MODEL.problem(
                 "model_failed",
                 f"{sentence(preview(str(error), _ERROR_COLUMNS))} Recall is by keyword only.",
