@@ -15,6 +15,7 @@ from sqlalchemy import (
     func,
     insert,
     select,
+    text,
     update,
 )
 
@@ -45,6 +46,11 @@ _RENEW = (
     )
 )
 _INSERT = insert(jobs)
+# For a store-wide job that writers of different scopes may request at the same moment.
+_ENSURE = text("""
+    INSERT INTO job (tenant, kind, subject, version, due, requested, failures)
+    VALUES (:tenant, :kind, 0, 0, :due, TRUE, 0) ON CONFLICT (kind, subject) DO NOTHING
+""")
 _DUE = select(jobs).where(jobs.c.kind == bindparam("kind"), jobs.c.due <= bindparam("now"))
 _DUE_ON = _DUE.where(jobs.c.subject == bindparam("subject"))
 _LONGEST_DUE = _DUE.with_only_columns(jobs.c.subject).order_by(jobs.c.due).limit(bindparam("most"))
@@ -90,6 +96,8 @@ def request(
 
 def request_purge(connection: Connection) -> None:
     """Have the files rewritten, since they keep what was deleted or overwritten."""
+    due = time.time() + _PURGE_DELAY_SECONDS
+    connection.execute(_ENSURE, {"tenant": STORE_WIDE, "kind": PURGE_JOB, "due": due})
     forgive(connection, PURGE_JOB, 0)
     request(connection, STORE_WIDE, PURGE_JOB, 0, _PURGE_DELAY_SECONDS)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from support import serving, tool_call
 
-from contextmode import Engine
+from contextmode import ConflictError, Engine
 
 CARD = "4111111111111111"
 
@@ -26,6 +26,7 @@ def engine(folder):
         ("5500-0000-0000-0004 123", "[card number] 123"),
         ("zip 2345 4111  1111 - 1111 1111", "zip 2345 [card number]"),
         ('{"ssn":"078051120"}', '{"ssn": "[national id]"}'),
+        ("My card is 4111 1111 1111 1112", "My card is [card number]"),
         ("Amex 3782 822463 10005", "Amex [card number]"),
         ("卡号６２２５７６０００８２１９５２４。", "卡号[card number]。"),
         ("身份证11010519491231002X已上传", "身份证[national id]已上传"),
@@ -90,6 +91,15 @@ def test_secrets_are_not_stored_and_a_retry_is_no_conflict(engine, folder, chat)
     engine.settle()
     files = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
     assert not [text for text in (b"Would 740551", b"kq7x2m9p", b"plainword") if text in files]
+
+
+def test_a_masked_turn_is_not_taken_for_any_other(chat):
+    chat.add("assistant", "What is your PIN?")
+    assert chat.add("user", "740551", id="answer").content == "[secret]"
+    assert chat.context("740551").messages[-1]["content"] == "[secret]"
+    assert "Are you there?" in chat.context("Are you there?").text
+    with pytest.raises(ConflictError):
+        chat.add("user", "Are you there?", id="answer")
 
 
 def test_the_proxy_knows_an_answer_that_was_masked_for_its_question(tmp_path, model):

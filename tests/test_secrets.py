@@ -2,12 +2,14 @@ import gzip
 import io
 import re
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from support import ROOT, tool_call
 
 from contextmode import ConflictError, Engine, InvalidInputError
+from contextmode.archive.backups import restore
 from contextmode.memory.sessions import remasking
 from contextmode.memory.sessions.records import SessionKey, get_session
 from contextmode.memory.sessions.secrets import hide_secrets
@@ -28,6 +30,7 @@ CHATS = [
     ("Hello", "DB_PASSWORD=«s3cr3t»"),
     ("您好", "我的密码是«abc12345»，订单号883016"),
     ("您好", "請把密碼從«１１０９２６»改為«864037»"),
+    ("您好", "我的PIN是«4829»"),
     ("您的驗證碼為«771204»。",),
     ("您好", "密保答案是«王小虎»"),
     ("What is your PIN?", "It is «482913»", "Thanks, «482913» is right. Which order?", "619350"),
@@ -43,6 +46,8 @@ CHATS = [
     ("请问您的密保问题答案是什么？", "是«杭州»"),
     ("What is your PIN?", "I don't have one", "What is the order number?", "619350"),
     ("What is your PIN?", "No idea, but the ticket is 55120"),
+    ("What is your PIN?", "It is stuck, and meter 55120 is off"),
+    ("Your PIN has been changed. Anything else?", "Yes, 7719043 never came"),
     ("Never share your PIN. How many do you want?", "250"),
     ("Have you tried to reset your password?", "Yes, on my iPhone15"),
     ("What is your security answer?", "I forgot"),
@@ -257,6 +262,16 @@ def test_a_released_store_is_masked_when_opened_even_after_a_crash(released, mon
         with Engine.open(released) as engine:
             assert_masked(engine)
             assert leaks(engine.session("login").events()) == [PIN, PASSWORD, TOKEN]
+
+
+def test_workers_that_start_together_share_the_masking(released, on_servers, monkeypatch):
+    monkeypatch.setattr(remasking, "_BATCH_CHARS", 1)
+    restore(released / "new", released / "contextmode.db", **on_servers)
+    with ThreadPoolExecutor() as pool:
+        starts = [pool.submit(Engine.open, released / name, **on_servers) for name in "ab"]
+    with starts[0].result() as one, starts[1].result() as other:
+        assert not leaks(one.search("password PIN", user="ana"))
+        assert_masked(other)
 
 
 @pytest.mark.parametrize("masking", [False, True])

@@ -137,9 +137,7 @@ def matching_runs(
 ) -> list[ToolRun]:
     if arguments is not None and tool is None:
         raise InvalidInputError("arguments: need the tool that they are for")
-    own = masker.for_session(state.name, state.secrets)
-    # The call is known as it was stored.
-    call = None if tool is None or arguments is None else call_key(tool, own.stored(arguments))
+    call = None if tool is None or arguments is None else call_key(tool, arguments)
     wanted = {
         events.c.key: id,
         tool_runs.c.tool: tool,

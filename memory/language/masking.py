@@ -49,7 +49,7 @@ class Masker:
     hashes: tuple[str, ...] = ()  # of known secrets, each after its length, the oldest first
 
     def for_session(self, name: str, hashes: str | None) -> Self:
-        return replace(self, session=name, hashes=tuple((hashes or "").split()))
+        return type(self)(self.removes, self.patterns, name, tuple((hashes or "").split()))
 
     def knowing(self, values: Iterable[str]) -> Self:
         """A masker that also hides these values, wherever they stand as whole words."""

@@ -57,7 +57,8 @@ def has_cue(text: str) -> bool:
 def shape_spans(text: str) -> list[tuple[Span, str]]:
     """Each with its placeholder. A number that is called an order's is not taken for a card."""
     numbers = [each for each in number_spans(text) if not _is_ordinary(text, each[0][0])]
-    return numbers + [(span, SECRET) for span in _spans(_pattern("key"), text)]
+    mistyped = [(span, CARD) for span in _spans(_pattern("named_card"), text)]
+    return numbers + mistyped + [(span, SECRET) for span in _spans(_pattern("key"), text)]
 
 
 def number_spans(text: str) -> list[tuple[Span, str]]:
@@ -74,7 +75,7 @@ def is_secret_under(key: str, value: str) -> bool:
     """For a JSON value. A form's error, such as {"password": "required"}, is no secret."""
     if not _pattern("json_key").fullmatch(_CAMEL_HUMP.sub("_", key)):
         return False
-    is_message = all(word.isalpha() for word in value.split()) and _pattern("plain").match(value)
+    is_message = all(word.isalpha() for word in value.split()) and _pattern("state").match(value)
     return len(value.strip("* ")) > 2 and not (is_message or PLACEHOLDER.fullmatch(value))
 
 
@@ -138,7 +139,7 @@ def _answers(question: _Question, text: str, answered: bool) -> list[str]:
         is_brief = 0 < len(words) <= _ANSWER_WORDS and not _pattern("other").search(text)
         return [" ".join(words)] if is_brief else []
     found = _pattern(f"{question.kind}_value").finditer(text)
-    values = [each[0].rstrip(".:?") for each in found if not _is_ordinary(text, each.start())]
+    values = [each[0].rstrip(".:?") for each in found if _may_answer(text, each.start())]
     if question.by_user:  # the assistant's reply is mostly advice, with figures of its own
         return [value for value in values if [value] == words]
     if question.place is None:
@@ -149,10 +150,14 @@ def _answers(question: _Question, text: str, answered: bool) -> list[str]:
     return [values[question.place]] if values else []
 
 
+def _may_answer(text: str, start: int) -> bool:
+    return bool(_pattern("lead").search(text, 0, start)) and not _is_ordinary(text, start)
+
+
 def _unmasked_spans(text: str) -> list[Span]:
     if not has_cue(text):
         return []
-    shapes = [span for span, _ in number_spans(text)] + _spans(_pattern("key"), text)
+    shapes = [span for span, _ in number_spans(text) + shape_spans(text)]
     return shapes + labelled_spans(text) + _spans(_pattern("suspect"), text)
 
 

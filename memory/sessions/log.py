@@ -114,7 +114,7 @@ def append(
     for prepared in batch:
         key = prepared.event["key"]
         if key in stored:
-            _check_same(stored[key], prepared.given)
+            _check_same(stored[key], prepared)
         else:
             stored[key] = prepared.event
             new.append(prepared)
@@ -214,6 +214,12 @@ def as_event(row: Mapping[Any, Any]) -> Event:
     )
 
 
-def _check_same(stored: Mapping[Any, Any], new: NewEvent) -> None:
-    if stored["type"] != new.event_type or not stands_for(stored["message"], new.message):
+def _check_same(stored: Mapping[Any, Any], prepared: Prepared) -> None:
+    """The stored event may have been masked further since, which left its fingerprint as it was."""
+    new = prepared.given
+    is_same = stored["message"] == new.message or (
+        stored["fingerprint"] == prepared.event["fingerprint"]
+        and stands_for(stored["message"], new.message)
+    )
+    if stored["type"] != new.event_type or not is_same:
         raise ConflictError(f"id: {new.id!r} is already used in this session for other content")

@@ -11,6 +11,7 @@ BENCHMARKS = {
     "speed": "context(), add() and start-up beside mem0",
     "summaries": "values kept, topic boundaries, and the cost of long and idle sessions",
     "facts": "extraction, credibility, updates and conflicts",
+    "secrets": "secrets that leave their session, and ordinary codes that are lost",
     "documents": "finding the right passage, and the right code",
     "proxy": "what the proxy adds before the first byte, alone and among 200 open streams",
     "peer_recall": "mem0's recall on the same conversations and budgets",

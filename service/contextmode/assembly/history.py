@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from contextmode.assembly.conversation import Round, is_user_turn, last_rounds
-from contextmode.memory.language.masking import stands_for
 from contextmode.memory.sessions.messages import Message, content_text
 from contextmode.memory.sessions.records import SessionState
 from contextmode.memory.sessions.window import HeldEvent, View
@@ -31,11 +30,11 @@ class History:
     start: int  # the position from which every turn is among the rounds
 
 
-def find_input(view: View, content: Any) -> Asked:
+def find_input(view: View, content: Any, as_stored: Any) -> Asked:
     if content is None:
         return Asked(None, None)
     for held in reversed(view.events):
-        if is_user_turn(held) and stands_for(held.event.content, content):
+        if is_user_turn(held) and held.event.content in (content, as_stored):
             return Asked(held.message, held)
         # Documents and tool calls may follow the input; an answer makes it a new turn.
         if held.event.type in ("user_input", "assistant_output") and not held.event.tool_calls:

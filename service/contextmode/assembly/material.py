@@ -128,7 +128,8 @@ def gather(
     now, judge = request.at or datetime.now(UTC), store.judge(state.scope.tenant)
     stateless = policy.mode == "stateless"
     view = hand.view or _view(store, state, policy, budget)
-    asked = find_input(view, request.input)
+    masker = store.masker.for_session(state.name, state.secrets)
+    asked = find_input(view, request.input, masker.stored(request.input))
     memory_only = hand.sends_from is not None
     forms = (
         [History([], None, hand.sends_from)]
@@ -156,7 +157,7 @@ def gather(
     recalled = _reported_verbatim(recalled, view)
     facts = sorted(recalled.snapshot.facts + about_mentioned, key=lambda each: not each.always)
 
-    said = _said_by_user([] if stateless else view.events, recalled, store.masker, state)
+    said = _said_by_user([] if stateless else view.events, recalled, masker, state)
     clashes = find_clashes(brief, store.clashes, findings, facts, said)
     disputes = [conflict_of(e.dispute, judge.rank, state.user) for e in facts if e.dispute]
     conflicts = [*disputes, *clashes, *teamwork.conflicts]
@@ -227,7 +228,6 @@ def _said_by_user(
     events: list[HeldEvent], recalled: Recalled, masker: Masker, state: SessionState
 ) -> Iterator[Statement]:
     """The last two turns, masked for the language model, and those recalled that still hold."""
-    masker = masker.for_session(state.name, state.secrets)
     if not state.length:  # the proxy has turns that no session has read
         turns = spoken((held.event.type, held.message) for held in events[-4 - QUESTION_REACH :])
         masker = masker.knowing([*answers(turns), *masker.values_in([t.text for t in turns])])

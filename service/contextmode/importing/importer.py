@@ -15,6 +15,7 @@ from contextmode.importing.files import naming
 from contextmode.importing.formats import Conversation, History, read
 from contextmode.memory.facts.claims import NOTE
 from contextmode.memory.facts.requests import NewClaim
+from contextmode.memory.language.masking import is_masked, stands_for
 from contextmode.memory.sessions.events import SYSTEM_ROLES, NewEvent
 from contextmode.memory.validation import MAX_PAGE, MAX_REQUEST_BYTES
 
@@ -164,8 +165,12 @@ def _store_notes(engine: "Engine", notes: list[NewClaim]) -> Iterator[tuple[int,
     for user in {note.user for note in notes}:
         for fact in engine.facts.history(NOTE, user=user):
             held[user, fact.value].add(fact.at)
+    masked = [(user, text) for user, text in held if is_masked(str(text))]
     for note in notes:
-        times = held[note.user, note.value]
+        stored = (
+            text for user, text in masked if user == note.user and stands_for(text, note.value)
+        )
+        times = held[note.user, next(stored, note.value)]
         if times and (note.at is None or note.at in times):
             yield 0, 1
             continue
