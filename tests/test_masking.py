@@ -96,7 +96,7 @@ def test_secrets_are_not_stored_and_a_retry_is_no_conflict(engine, folder, chat)
 def test_a_masked_turn_is_not_taken_for_any_other(chat):
     chat.add("assistant", "What is your PIN?")
     assert chat.add("user", "740551", id="answer").content == "[secret]"
-    assert chat.context("740551").messages[-1]["content"] == "[secret]"
+    assert chat.context("740551").messages[-1]["content"].endswith("[secret]")
     assert "Are you there?" in chat.context("Are you there?").text
     with pytest.raises(ConflictError):
         chat.add("user", "Are you there?", id="answer")

@@ -48,6 +48,7 @@ CHATS = [
     ("What is your PIN?", "No idea, but the ticket is 55120"),
     ("What is your PIN?", "It is stuck, and meter 55120 is off"),
     ("Your PIN has been changed. Anything else?", "Yes, 7719043 never came"),
+    ("What is the 6-digit code on your voucher?", "550912"),
     ("Never share your PIN. How many do you want?", "250"),
     ("Have you tried to reset your password?", "Yes, on my iPhone15"),
     ("What is your security answer?", "I forgot"),
@@ -212,9 +213,12 @@ def test_a_secret_that_is_found_later_leaves_all_that_was_derived(tmp_path, setu
 def test_own_patterns_apply_to_new_and_stored_turns(tmp_path, masking):
     with Engine.open(tmp_path, masking=masking) as engine:
         engine.session("old", user="ana").add("user", "My badge is ZX-4471")
+        engine.facts.note("Has the badge ZX-4471", user="ana", inferred=True)
     patterns = [r"ZX-\d{4}", r"locker word (\w+)"]
     with Engine.open(tmp_path, masking=masking, secret_patterns=patterns) as engine:
         event = engine.session("new", user="ana").add("user", "My badge locker word heron")
+        assert engine.profile("ana").values["note"] == ["Has the badge [secret]"]
+        assert "ZX" not in str(engine.search("badge", user="ana"))
         assert ("heron" in event.content) != masking
         assert {hit.text for hit in engine.search("badge", user="ana") if hit.kind == "turn"} == {
             "My badge is [secret]",

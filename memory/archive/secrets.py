@@ -67,8 +67,14 @@ class ExportedSecrets:
         if isinstance(record, SummaryRecord):
             hidden = record.through(self.masker(tenant, record.session).hide, "text", "note")
             return record if hidden is record else hidden.model_copy(update={"vector": None})
-        if isinstance(record, FactRecord) and secrets.is_from_turn(record.source, record.event):
-            masker = self.masker(tenant, record.session or "")
-            if (value := secrets.masked_claim(masker, record.key, record.value)) != record.value:
-                return value and record.model_copy(update={"value": value, "vector": None})
-        return record
+        return self._masked_fact(tenant, record) if isinstance(record, FactRecord) else record
+
+    def _masked_fact(self, tenant: str, fact: FactRecord) -> FactRecord | None:
+        value = fact.value
+        if secrets.is_from_turn(fact.source, fact.event):
+            value = secrets.masked_claim(self.masker(tenant, fact.session or ""), fact.key, value)
+        elif fact.inferred:
+            value = self._masker.hide(value, fact.key)
+        if value == fact.value:
+            return fact
+        return None if value is None else fact.model_copy(update={"value": value, "vector": None})

@@ -65,8 +65,9 @@ class Masker:
         """What a message's fingerprint is made from. It must not change with what is known."""
         return _changed(value, _without_numbers) if self.removes else value
 
-    def hide(self, value: Value) -> Value:
-        hidden: Value = _changed(value, self._hide_under)
+    def hide(self, value: Value, key: str = "") -> Value:
+        """`key` is what the value is called, such as a fact's."""
+        hidden: Value = _changed(value, self._hide_under, key)
         return hidden
 
     def hide_text(self, text: str) -> str:

@@ -10,15 +10,16 @@ from sqlalchemy import Connection, delete, select, tuple_
 
 from contextmode.memory.language.masking import Masker
 from contextmode.memory.language.secrets import answers, asks_for_secret, has_cue
+from contextmode.memory.recall.entries import outdate_caches, scope_by_id
 from contextmode.memory.sessions import secrets
 from contextmode.memory.sessions.records import session_by_id
 from contextmode.memory.storage.database import AnyRow, Database, get_setting, put_setting
-from contextmode.memory.storage.tables import entries, events, settings
+from contextmode.memory.storage.tables import claims, entries, events, settings
 
 _RULES_VERSION = 1  # advance it when the built-in rules find more, to have stores read again
 _MARKER = "masked:"  # and a hash of the rules; its value says how far they have been applied
 _DONE = "done"
-_BATCH_EVENTS = 1000
+_BATCH_ROWS = 1000
 _BATCH_CHARS = 4_000_000
 
 _PLACE = events.c.session_id, events.c.position
@@ -26,8 +27,9 @@ _EVENTS = (
     select(*_PLACE, events.c.type, events.c.message, events.c.details, entries.c.text)
     .outerjoin_from(events, entries, entries.c.event_id == events.c.id)
     .order_by(*_PLACE)
-    .limit(_BATCH_EVENTS)
+    .limit(_BATCH_ROWS)
 )
+_INFERRED = select(claims).where(claims.c.inferred).order_by(claims.c.id).limit(_BATCH_ROWS)
 
 
 def remask(database: Database, masker: Masker) -> None:
@@ -39,7 +41,7 @@ def remask(database: Database, masker: Masker) -> None:
         reached = get_setting(connection, marker)
     while reached != _DONE:
         with database.writing() as connection:
-            reached = get_setting(connection, marker) or "[0, 0]"
+            reached = get_setting(connection, marker) or "[0, 0, 0]"
             if reached != _DONE:
                 reached = _mask_batch(connection, masker, *json.loads(reached))
                 if reached == _DONE:  # what is stored from now on is not masked by other rules
@@ -47,7 +49,25 @@ def remask(database: Database, masker: Masker) -> None:
                 put_setting(connection, marker, reached)
 
 
-def _mask_batch(connection: Connection, masker: Masker, session_id: int, position: int) -> str:
+def _mask_batch(
+    connection: Connection, masker: Masker, session_id: int, position: int, claim_id: int
+) -> str:
+    """Go on from this event and, once all events are read, from this claim."""
+    if event := _mask_events(connection, masker, session_id, position):
+        return json.dumps([event.session_id, event.position, claim_id])
+    rows = connection.execute(_INFERRED.where(claims.c.id > claim_id)).all()
+    for claim in rows:
+        if (value := masker.hide(claim.value, claim.key)) != claim.value:
+            secrets.mask_claim(connection, claim, value, masker)
+            if scope := scope_by_id(connection, claim.scope_id):
+                outdate_caches(connection, scope)
+    return json.dumps([session_id, position, rows[-1].id]) if rows else _DONE
+
+
+def _mask_events(
+    connection: Connection, masker: Masker, session_id: int, position: int
+) -> AnyRow | None:
+    """Returns the last that it read."""
     rows, size = [], 0
     with connection.execute(_EVENTS.where(tuple_(*_PLACE) > (session_id, position))) as found:
         for row in found:
@@ -58,7 +78,7 @@ def _mask_batch(connection: Connection, masker: Masker, session_id: int, positio
         own = list(group)
         if id == session_id or masker.patterns or any(has_cue(row.text or "") for row in own):
             _mask_session(connection, masker, own)
-    return json.dumps([rows[-1].session_id, rows[-1].position]) if rows else _DONE
+    return rows[-1] if rows else None
 
 
 def _mask_session(connection: Connection, masker: Masker, rows: Sequence[AnyRow]) -> None:

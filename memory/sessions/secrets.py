@@ -18,7 +18,7 @@ from contextmode.memory.recall.entries import Entry, entry_row, outdate_caches
 from contextmode.memory.sessions.events import WORDED_FIELDS
 from contextmode.memory.sessions.messages import Message, body_tokens, content_text, sendable
 from contextmode.memory.sessions.records import DIGEST_JOB, SECRETS_KEY, SessionState, session_by_id
-from contextmode.memory.storage.database import put_setting
+from contextmode.memory.storage.database import AnyRow, put_setting
 from contextmode.memory.storage.tables import claims, entries, events, sessions, tool_runs
 from contextmode.memory.summaries.records import discard_summaries
 from contextmode.retrieval.tokens import DEFAULT_ENCODING, counter_for
@@ -122,9 +122,17 @@ def masked_claim(masker: Masker, key: str, value: Any) -> Any:
 
     A note keeps what else it says. A field's value with a secret in it was misread.
     """
-    hidden = masker.hide({key: value}).popitem()[1]
+    hidden = masker.hide(value, key)
     says_more = key == NOTE and isinstance(hidden, str) and not PLACEHOLDER.fullmatch(hidden)
     return hidden if hidden == value or says_more else None
+
+
+def mask_claim(connection: Connection, claim: AnyRow, value: Any, masker: Masker) -> None:
+    """Give a stored claim its masked value. The caller outdates its scope's caches."""
+    connection.execute(update(claims).where(claims.c.id == claim.id).values(value=value))
+    its_entry = entries.c.kind == "fact", entries.c.key == str(claim.id)
+    masker = masker.knowing(masker.values_in({claim.key: claim.value}))
+    _mask_entries(connection, masker, entries.c.scope_id == claim.scope_id, *its_entry)
 
 
 def is_from_turn(source: str | None, event: str | None) -> bool:
@@ -186,7 +194,5 @@ def _mask_claims(connection: Connection, state: SessionState, masker: Masker) ->
         if value is None:
             remove_claims(connection, state.scope, claims.c.id == claim.id)
         else:
-            connection.execute(update(claims).where(claims.c.id == claim.id).values(value=value))
-            its_entry = entries.c.kind == "fact", entries.c.key == str(claim.id)
-            _mask_entries(connection, masker, entries.c.scope_id == state.scope.id, *its_entry)
+            mask_claim(connection, claim, value, masker)
     return changed

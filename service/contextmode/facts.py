@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from sqlalchemy import Connection
@@ -92,8 +93,8 @@ class Facts:
         """Record a claim. Whether it becomes the current value depends on its source."""
         new = NewClaim.of(key=key, value=value, negated=negated, **options)
         # What a model has inferred, as over MCP, comes from a conversation.
-        masked = self._store.masker.hide if new.inferred else self._store.masked
-        new = new.through(lambda value: masked({new.key: value}).popitem()[1], "value")
+        if new.inferred or self._store.masker.removes:
+            new = new.through(partial(self._store.masker.hide, key=new.key), "value")
         self._store.fields.check(new.key, str(new.value))
         with self._writing(new, []) as record:
             source = new.source or ("user" if new.user else "document")
