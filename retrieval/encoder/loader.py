@@ -90,7 +90,8 @@ class Encoder:
         texts = [model.spec.query_prefix + end for end in dict.fromkeys(ends)]
         with self._embedding() as alone:  # a second core helps only while nothing else wants it
             vectors = model.embed(texts, hurry=alone)
-        return QueryVector(normalised(vectors.sum(axis=0)), model.spec.baseline, self._everyday)
+        vector = normalised(vectors.sum(axis=0))
+        return QueryVector(vector, model.spec.baseline, float(vector @ self._everyday))
 
     def embed_texts(self, texts: Sequence[str]) -> list[Vectors]:
         """For each text, one vector a piece. This is background work and yields to queries."""

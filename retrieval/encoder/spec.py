@@ -37,14 +37,14 @@ class ModelSpec:
 class QueryVector:
     vector: Vectors
     baseline: float
-    everyday: Vectors  # the mean vector of everyday remarks, in this model
+    everyday: float = 0  # its mean cosine with everyday remarks on other subjects
 
     def among_remarks(self) -> Self:
         """Raise the baseline for a query that resembles any remark, whatever its subject.
 
         Some models find "What did I tell you?" close to all that is said in the first person.
         """
-        usual = float(self.vector @ self.everyday) - _USUAL_LIKENESS * (1 - self.baseline)
+        usual = self.everyday - _USUAL_LIKENESS * (1 - self.baseline)
         return replace(self, baseline=max(self.baseline, usual))
 
 
