@@ -70,6 +70,10 @@ class Encoder:
     def seconds_since_query(self) -> float:
         return time.monotonic() - self._last_query
 
+    def cache_file(self, name: str) -> Path:
+        """A place for something that was worked out from this model's vectors."""
+        return self._folder / name
+
     def wait(self, timeout: float | None = None) -> Model:
         """The model, once the first attempt to load it is over."""
         self._tried.wait(timeout)

@@ -33,6 +33,15 @@ def write_optimised(graph: Path, folder: Path) -> None:
     onnxruntime.InferenceSession(str(graph), options, providers=_CPU)
 
 
+def session_of(graph: bytes) -> onnxruntime.InferenceSession:
+    """For a small model of our own, which runs in the background on one core."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    # On a CPU, that fused operator is several times slower than its parts.
+    slow = {"SkipLayerNormFusion"}
+    return onnxruntime.InferenceSession(graph, options, providers=_CPU, disabled_optimizers=slow)
+
+
 def _session(folder: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

@@ -1,0 +1,1 @@
+"""Fit and score what is learned from the labelled examples."""
