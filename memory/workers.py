@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 Handler = Callable[[int], float | None]
 
 _GATHER_SECONDS = 0.1  # lets a burst of writes become one run
+_QUIET_SECONDS = 0.02
 _POLL_SECONDS = 2.0
 _MAX_HURRIED = 256
 _LOOKAHEAD = 64  # more than there are workers, each of which may hold one of the oldest
@@ -32,8 +33,13 @@ class Workers:
     ) -> None:
         """While requests keep it busy, work is gathered: each run takes the GIL from them."""
         self._database = database
+        self._last_write = -_QUIET_SECONDS
+
+        def is_in_demand() -> bool:
+            return is_busy() or time.monotonic() - self._last_write < _QUIET_SECONDS
+
         self._lanes = {
-            kind: _Lane(database, kind, handler, self.wake, is_busy)
+            kind: _Lane(database, kind, handler, self._wake_lanes, is_in_demand)
             for kind, handler in handlers.items()
         }
 
@@ -42,6 +48,11 @@ class Workers:
             lane.thread.start()
 
     def wake(self) -> None:
+        """To be called after a write. A burst of them is not slowed by the work that it makes."""
+        self._last_write = time.monotonic()
+        self._wake_lanes()
+
+    def _wake_lanes(self) -> None:
         for lane in self._lanes.values():
             if not lane.in_outage and not lane.woken.is_set():
                 lane.woken.set()
