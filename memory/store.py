@@ -17,8 +17,10 @@ from contextmode.memory.facts.clashes import Clashes
 from contextmode.memory.facts.credibility import Rank, Reputations
 from contextmode.memory.facts.extractor import READ_JOB, Extractor
 from contextmode.memory.facts.model_reader import ModelReader
+from contextmode.memory.facts.reextraction import REVIEW_JOB, Reextractor
 from contextmode.memory.facts.standing import Judge
 from contextmode.memory.language.fields import Fields
+from contextmode.memory.language.heads import Heads
 from contextmode.memory.language.masking import Masker
 from contextmode.memory.recall.entries import INDEX_JOB
 from contextmode.memory.recall.indexer import Indexer
@@ -43,6 +45,7 @@ from contextmode.retrieval.files.reader import FileReader
 _WINDOW_SHARE = 0.25
 _UPKEEP_SECONDS = 5
 _QUIET_SECONDS = 0.05
+_IDLE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,11 @@ class Store:
             self.clashes = Clashes(self.model)
             parts.callback(self.clashes.close)
             has_model = self.model is not None
-            extractor = Extractor(self.database, self.judge, has_model)
+            self.heads = Heads(self.encoder)
+            extractor = Extractor(
+                self.database, self.judge, self.heads, self.masker, has_model, self._is_idle
+            )
+            self.reextractor = Reextractor(self.database, self.judge, self.heads, self.masker)
             self.recorder = Recorder(self.database, options.kept_traces)
             parts.callback(self.recorder.close)
             self.digester = Digester(
@@ -148,6 +155,7 @@ class Store:
             INDEX_JOB: self.vectors.filling(indexer.step),
             DIGEST_JOB: self.digester.step,
             jobs.PURGE_JOB: self.erasure.purge,
+            REVIEW_JOB: self.reextractor.review,
         }
         if options.retention_days is not None:
             handlers[EXPIRE_JOB] = Retention(database, self.erasure, options.retention_days).step
@@ -175,6 +183,9 @@ class Store:
     def _is_busy(self) -> bool:
         return self.encoder.seconds_since_query < _QUIET_SECONDS
 
+    def _is_idle(self) -> bool:
+        return self.encoder.seconds_since_query > _IDLE_SECONDS
+
     def _hurry(self, scope_id: int) -> None:
         self.workers.hurry(INDEX_JOB, scope_id)
 
@@ -187,7 +198,7 @@ class Store:
         self.workers.stop()
         self.encoder.close()  # releases a job that is waiting for it
         # Not the jobs that wait for the language model: they find the database closed, and end.
-        self.workers.join(INDEX_JOB, DIGEST_JOB, jobs.PURGE_JOB)
+        self.workers.join(INDEX_JOB, DIGEST_JOB, REVIEW_JOB, jobs.PURGE_JOB)
 
     def _upkeep(self, options: StoreOptions) -> Upkeep:
         chores = (

@@ -24,7 +24,7 @@ CARRIED = {
     "summary": "first last method offered note text",
     "digest": "segmented source_tokens text pool",
     "claim": "subject key topic kind source confidence inferred pinned negated at recorded_at "
-    "since expires_at half_life_days session event value",
+    "since expires_at half_life_days session event produced_by value",
     "verdict": "subject key source right",
     "document": "key label title source valid_from valid_until updated_at passages folder digest "
     "details outline",
@@ -239,7 +239,7 @@ def test_a_clash_is_refused_before_anything_is_stored(source, target, store):
 @pytest.mark.parametrize(
     ("kind", "change", "message"),
     [
-        ("contextmode_export", {"version": 2}, "from a newer release"),
+        ("contextmode_export", {"version": 3}, "from a newer release"),
         ("session", {"id": "a\0b"}, "id: must not hold a NUL"),
         ("session", {"policy": "gone"}, "policy: 'gone' is not configured"),
         ("session", {"policy": {"tokenizer": "/t.json"}}, "only a configured policy"),

@@ -63,7 +63,8 @@ def test_the_first_format_keeps_every_row_through_the_migrations(old):
     open_database(old, None).close()
     for table, rows in before.items():
         columns = ", ".join(f'"{name}"' for name in rows[0])
-        assert query(file, f'SELECT {columns} FROM "{table}"') == rows
+        own = " WHERE kind != 'review'" if table == "job" else ""  # a migration adds those
+        assert query(file, f'SELECT {columns} FROM "{table}"{own}') == rows
 
 
 def test_the_first_format_opens_answers_and_is_reindexed(old):

@@ -203,6 +203,6 @@ def test_the_options_named_exist():
     real = {"--help", "--build-arg"}  # the second is Docker's
     for _, command in commands():
         real |= {name for each in command.params for name in (*each.opts, *each.secondary_opts)}
-    for page in set(PAGES) - {DOCS / "benchmarks.md"}:
+    for page in set(PAGES) - {DOCS / "benchmarks.md", DOCS / "learning.md"}:  # those of scripts
         code = " ".join(each.content for each in inline(page, "code_inline"))
         assert set(re.findall(r"--[a-z][a-z-]*", code)) <= real, page.name

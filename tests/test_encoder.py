@@ -157,6 +157,7 @@ from contextmode import Engine
 with Engine.open({str(tmp_path)!r}, device="cpu") as engine:
     engine.session("one", user="ana").add("user", "I adopted a beagle.")
     engine.settle()
-    print(len(engine.search("狗", user="ana")), "torch" in sys.modules)
+    kinds = [hit.kind for hit in engine.search("狗", user="ana")]
+    print(kinds.count("turn"), "torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1 False\n"

@@ -66,10 +66,89 @@ def test_only_the_users_own_words_count_and_only_other_sessions_add_confidence(
 
 def test_an_old_chat_is_read_against_its_own_time(engine, tell, user):
     tell("I work at Acme.", at="2025-01-01")
-    assert tell("I started at the bakery yesterday.", at="2022-03-10") == {
-        "note": ["I work at Acme"]
+    tell("I live in Leeds.", at="2025-01-01")
+    assert tell("I quit my job.", "Oh.", "I moved to Graz yesterday.", at="2022-03-10") == {
+        "note": ["I work at Acme"],
+        "city": ["Leeds"],
     }
-    assert str(engine.facts.history("note", user=user)[0].since.date()) == "2022-03-09"
+    assert str(engine.facts.history("city", user=user)[0].since.date()) == "2022-03-09"
+
+
+def test_a_guess_is_marked_and_replaces_nothing_stated_or_recorded(engine, tell, chat, user):
+    engine.facts.sync(user, {"phone": "415-555-0100"})
+    tell("My name is Ana Reyes.")
+    tell("Hi", "Who am I speaking with?", "Tom Weller", "And your phone number?", "415-555-0199")
+    tell("Hi", "What is your email?", "ana@example.com")
+    assert {(f.text, f.inferred, f.produced_by) for f in engine.profile(user).facts} == {
+        ("phone: 415-555-0100", False, "call"),
+        ("name: Ana Reyes", False, "tagger"),
+        ("email: ana@example.com", True, "tagger"),
+    }
+    context = chat.context("Is my email ana@example.com, and my phone 415-555-0199?")
+    assert "email: ana@example.com (inferred, not confirmed" in context.text
+    assert "outdated" not in context.text
+    assert context.conflicts == engine.conflicts(user=user) == []
+
+
+def test_a_guess_does_not_return_when_the_stated_value_goes(tell):
+    tell("Hi", "What is your name?", "Tom Weller")
+    tell("My name is Gary Finch.")
+    assert tell("My name is not Gary Finch.") == {}
+
+
+def test_one_speaker_never_changes_anothers_facts(engine, chat, user):
+    chat.add("user", "I'm allergic to peanuts.", name="Ines")
+    chat.add("user", "I'm not allergic to peanuts. I live in Porto.", name="Tomas")
+    engine.settle()
+    assert engine.profile(user).values == {"allergy": ["peanuts"]}
+
+
+def test_the_speaker_with_the_users_name_is_the_user_whoever_spoke_first(engine, chat, user):
+    engine.facts.sync(user, {"name": "Ines Costa"})
+    chat.add("user", "Hello, I live in Porto.", name="Tomas")
+    chat.add("user", "I'm allergic to peanuts.", name="Ines")
+    engine.settle()
+    assert engine.profile(user).values == {"name": ["Ines Costa"], "allergy": ["peanuts"]}
+
+
+def test_a_lone_speaker_is_the_user_under_any_name(engine, chat, user):
+    engine.facts.sync(user, {"name": "Robert Smith"})
+    chat.add("user", "I'm allergic to kiwi.", name="Bob")
+    engine.settle()
+    assert engine.profile(user).values["allergy"] == ["kiwi"]
+
+
+def test_a_security_answer_takes_away_no_fact_of_the_same_word(engine, chat, user):
+    say(chat, "I'm Ana Reyes and I'm allergic to kiwi.")
+    engine.settle()
+    say(chat, "Hi", "What is your first pet's name?", "Kiwi", "Your mother's maiden name?", "Reyes")
+    engine.settle()
+    engine.facts.extract_again(user=user)
+    assert engine.profile(user).values == {"name": ["Ana Reyes"], "allergy": ["kiwi"]}
+
+
+def test_going_off_a_food_ends_no_note_of_an_allergy(engine, tell, user):
+    engine.facts.note("Allergic to peanuts", user=user)
+    assert tell("Peanuts aren't my thing anymore.") == {"note": ["Allergic to peanuts"]}
+
+
+def test_a_prompt_that_is_reported_back_gives_no_facts(engine, tell, chat, user):
+    tell("I live in Leeds. I love olives.")
+    prompt = chat.context("Where do I live, and do I love olives?").text
+    tell("I moved to Graz.")
+    before = engine.facts.history(user=user)
+    tell(prompt)
+    assert "Leeds" in prompt
+    assert engine.facts.history(user=user) == before
+
+
+@pytest.mark.parametrize(
+    ("said", "allergen"),
+    [("我對花生過敏", "花生"), ("Soy alérgica a los cacahuetes", "cacahuetes")],
+)
+def test_an_allergy_in_another_script_or_language_reaches_a_request(tell, chat, said, allergen):
+    tell(said)
+    assert allergen in chat.context("Can you suggest a Thai recipe for me?").text
 
 
 def test_deleting_a_detail_also_ends_guesses_and_resolutions(engine, tell, user):

@@ -90,7 +90,7 @@ def test_a_job_is_leased_to_one_worker_and_outlives_it(tmp_path, on_servers, mod
     def reply(_):
         asked.set()
         killed.wait(60)
-        return '{"facts": [{"key": "note", "value": "has a beagle", "quote": "adopted a beagle"}]}'
+        return '{"facts": [{"key": "note", "value": "has a dog", "quote": "adopted a beagle"}]}'
 
     model.reply = reply
     program = f"""
@@ -111,7 +111,7 @@ engine.settle()
             killed.set()
             settling.join()
             assert len(model.requests) == 2
-            assert "has a beagle" in engine.profile("ana").values["note"]
+            assert "has a dog" in engine.profile("ana").values["note"]
 
 
 def test_workers_share_the_store_and_stop_together(tmp_path, on_servers):

@@ -37,6 +37,7 @@ class Import:
     policy: Callable[[Any], tuple[str | None, TokenCounter]]  # as stored, and its counter
     model: str | None  # whose vectors are taken, if any are
     matched: Seen  # the stored claims that a record has been found to be, or has become
+    by_old_rules: bool  # whether release 0.1.0 read the turns, which are then reviewed
     policies: dict[tuple[str, str], tuple[str | None, TokenCounter]] = field(default_factory=dict)
     unfinished: list[tuple[str, int, list[str]]] = field(default_factory=list)  # with their jobs
 

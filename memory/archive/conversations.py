@@ -19,6 +19,7 @@ from contextmode.memory.archive.records import (
     SummaryRecord,
 )
 from contextmode.memory.facts.claims import Fact, add_claims
+from contextmode.memory.facts.reextraction import REVIEW_JOB
 from contextmode.memory.language.masking import stands_for
 from contextmode.memory.sessions import log
 from contextmode.memory.sessions.records import (
@@ -95,6 +96,8 @@ def _add_session(batch: Batch, item: Item, record: SessionRecord) -> bool:
         if later:
             _hold_upkeep(connection, batch.tenant, state.id)
         batch.run.unfinished.append((batch.tenant, state.id, [DIGEST_JOB, *done.pending]))
+    if batch.run.by_old_rules and done.extracted:
+        batch.run.unfinished.append((batch.tenant, state.id, [REVIEW_JOB]))
     return later
 
 
@@ -216,6 +219,8 @@ def _add_fact(batch: Batch, item: Item, record: FactRecord) -> bool:
     scope = _state(batch, item).scope if anonymous else batch.owner(record.user)
     assert scope is not None
     blanks: dict[str, Any] = {"subject": record.subject or "", "topic": record.topic or ""}
+    if record.event is None:
+        blanks["produced_by"] = record.produced_by or "call"
     fact = Fact(**record.model_dump(include=_FACT_FIELDS) | blanks)
     wanted = {"scope_id": scope.id, "subject": fact.subject, "key": fact.key, "at": fact.at}
     same = [getattr(fact, name) for name in _SAME_CLAIM]

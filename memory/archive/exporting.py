@@ -15,6 +15,7 @@ from contextmode.memory.agents.ownership import Belonging, belonging
 from contextmode.memory.archive.records import MARK, VERSION, Progress
 from contextmode.memory.facts.extractor import READ_JOB
 from contextmode.memory.facts.mirror import SYNCED
+from contextmode.memory.facts.reextraction import REVIEW_JOB
 from contextmode.memory.recall.model_choice import MODEL_SETTING
 from contextmode.memory.sessions.messages import fingerprint
 from contextmode.memory.sessions.records import SECRETS
@@ -42,6 +43,7 @@ Record = dict[str, Any]
 
 _ROWS_AT_ONCE = 100
 _UNSENT = ("annotations", "audio", "function_call")  # given beside the metadata, and kept in it
+_PENDING_JOBS = READ_JOB, REWRITE_JOB, REVIEW_JOB
 _OWNER = (scopes.c.kind.label("scope_kind"), scopes.c.name.label("scope_name"))
 
 
@@ -150,7 +152,7 @@ class _Selection:
         work = tables.jobs.c
         waits = (
             select(work.id).where(work.kind == kind, work.subject == sessions.c.id).exists()
-            for kind in (READ_JOB, REWRITE_JOB)
+            for kind in _PENDING_JOBS
         )
         rolling = (digests.c[name] for name in ("text", "segmented", "source_tokens", "pool"))
         found = select(sessions, SECRETS.label("secrets"), *rolling, *waits).outerjoin_from(
@@ -162,7 +164,7 @@ class _Selection:
                 summary = _pick(row, "text segmented source_tokens")
                 summary["clauses"] = [Clause(*clause)._asdict() for clause in row.pool]
             progress = {n: getattr(row, n) for n in Progress.model_fields if n != "pending"}
-            pending = zip((READ_JOB, REWRITE_JOB), row[-2:], strict=True)
+            pending = zip(_PENDING_JOBS, row[-len(_PENDING_JOBS) :], strict=True)
             yield _record(
                 "session",
                 id=row.name,
@@ -211,7 +213,7 @@ class _Selection:
             ) | {"value": row.value}
             record |= _present(
                 **_pick(row, "kind source at recorded_at confidence inferred pinned negated"),
-                **_pick(row, "since expires_at half_life_days session event"),
+                **_pick(row, "since expires_at half_life_days session event produced_by"),
                 topic=row.topic or None,
             )
             while entry and int(entry.key) < row.id:

@@ -65,8 +65,10 @@ class Importer:
 
     def run(self, progress: Progress) -> None:
         with closing(Seen()) as matched:
-            secrets = ExportedSecrets(self._store.masker)
-            run = Import(self._store.fields, secrets, self._terms.policy, self._model, matched)
+            secrets, is_old = ExportedSecrets(self._store.masker), self._header.version == 1
+            run = Import(
+                self._store.fields, secrets, self._terms.policy, self._model, matched, is_old
+            )
             total = self._check(run)
             for tenant, items in self._batches(run):
                 self._store_batch(run, tenant, items)

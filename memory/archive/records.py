@@ -8,12 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from contextmode.memory.agents.groups import GroupWrite
 from contextmode.memory.documents.records import Attributes
+from contextmode.memory.facts.claims import Producer
 from contextmode.memory.sessions.events import EventType, NewEvent
 from contextmode.memory.validation import Checked, Count, Id, Json, LongId, Text, Time, check_size
 from contextmode.retrieval.code.outline import Outline
 
 MARK = "contextmode_export"  # the kind of the first record
-VERSION = 1
+VERSION = 2
 
 Position = Annotated[Count, Field(ge=1)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
@@ -91,7 +92,7 @@ class Progress(Checked):
     summarised: Count
     extracted: Count
     read_by_model: Count
-    pending: list[Literal["read", "rewrite"]]
+    pending: list[Literal["read", "rewrite", "review"]]
 
 
 class SessionRecord(Checked):
@@ -182,6 +183,7 @@ class FactRecord(_Owned):
     half_life_days: Annotated[Finite, Field(ge=0.001)] | None = None
     session: Id | None = None
     event: LongId | None = None
+    produced_by: Producer | None = None
     vector: Vector | None = None
 
     @model_validator(mode="after")

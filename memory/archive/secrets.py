@@ -6,8 +6,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from contextmode.memory.archive.records import EventRecord, FactRecord, SessionRecord, SummaryRecord
+from contextmode.memory.language.labels import Said
 from contextmode.memory.language.masking import Masker
-from contextmode.memory.language.secrets import QUESTION_REACH, Said, answers, asks_for_secret
+from contextmode.memory.language.secrets import QUESTION_REACH, answers, asks_for_secret
 from contextmode.memory.sessions import secrets
 from contextmode.memory.sessions.records import SessionState
 

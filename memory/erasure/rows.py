@@ -13,6 +13,7 @@ from contextmode.memory.facts.claims import remove_claims
 from contextmode.memory.facts.credibility import stamp_verdicts
 from contextmode.memory.facts.extractor import READ_JOB
 from contextmode.memory.facts.mirror import sync_prefix
+from contextmode.memory.facts.reextraction import REVIEW_JOB
 from contextmode.memory.recall.entries import (
     INDEX_JOB,
     SCOPE_COLUMNS,
@@ -140,7 +141,9 @@ class Eraser:
         self._claims(claims.c.session.in_(names))
         work = tables.jobs.c
         self._delete(
-            tables.jobs, work.kind.in_([DIGEST_JOB, REWRITE_JOB, READ_JOB]), work.subject.in_(ids)
+            tables.jobs,
+            work.kind.in_([DIGEST_JOB, REWRITE_JOB, READ_JOB, REVIEW_JOB]),
+            work.subject.in_(ids),
         )
         hashes = select(SECRETS_KEY_OF_SESSION).where(which)
         self._delete(tables.settings, tables.settings.c.key.in_(hashes))

@@ -35,6 +35,8 @@ from contextmode.retrieval.tokens import DEFAULT_ENCODING, counter_for
 NOTE = "note"  # the key of free text
 MOOD = "mood"  # holds for the session that is its topic
 
+Producer = Literal["call", "tagger", "head", "pattern", "model"]
+
 # An identifier is one unit, so that A-1042 is not found inside BA-1042 or A-1042-B.
 _UNIT = re.compile(rf"[{CJK}]|[^\W_{CJK}]++(?:[-_./][^\W_{CJK}]++)*")
 _SEPARATOR = re.compile(r"[-_/]|(?<!\d)\.|\.(?!\d)")
@@ -43,6 +45,7 @@ _MENTION_UNITS = 8
 _INPUT_UNITS = 60
 # Like a preference, these bear on requests that do not name them.
 _STANDING_KEYS = (NOTE, "allergy", "contact_channel")
+_BACKGROUND_TOPICS = ("own:", "work:", "life:")  # of notes that matter only where they are relevant
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,7 @@ class Fact:
     half_life_days: float | None = None
     session: str | None = None
     event: str | None = None
+    produced_by: Producer | None = "call"  # None for a turn's claim from before this was recorded
 
     @property
     def is_passing(self) -> bool:
@@ -213,5 +217,5 @@ def _entry(fact: Fact, specs: Fields) -> Entry:
         role="user",
         speaker=specs.spec(fact.key).description or None,  # "Where do I live?" names no key
         priority=9,
-        standing=fact.key in _STANDING_KEYS,
+        standing=fact.key in _STANDING_KEYS and not fact.topic.startswith(_BACKGROUND_TOPICS),
     )

@@ -111,6 +111,12 @@ def _judged(claims: list[Fact], judge: Judge, now: datetime) -> tuple[list[Held]
     if claims[0].key in _PASSING_KEYS:
         return held, []
     true = {(judge.normal(fact), fact.negated) for fact in standing.current + standing.denied}
+    # A guess that lost was never held, so its turn says nothing that is outdated.
+    true |= {
+        (judge.normal(fact), False)
+        for fact in standing.latest
+        if fact.inferred and (judge.normal(fact), True) not in true
+    }
     successor = standing.current[0] if standing.current and not spec.many else None
     wrong = (
         claim

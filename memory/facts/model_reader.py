@@ -13,9 +13,12 @@ from sqlalchemy import update
 from contextmode.memory.chat_model import ChatModel
 from contextmode.memory.errors import RefusedError
 from contextmode.memory.facts.claims import MOOD, NOTE, Fact, add_claims, claims_of
-from contextmode.memory.facts.extractor import Utterance, own_topic, utterances
+from contextmode.memory.facts.notes import is_about_subject, own_topic
 from contextmode.memory.facts.standing import Judge
-from contextmode.memory.language.extract import extract, holds_secret
+from contextmode.memory.facts.turn_reader import without_pasted_text
+from contextmode.memory.facts.utterances import Utterance, utterances
+from contextmode.memory.language.secrets import holds_secret
+from contextmode.memory.language.shapes import speaks_of
 from contextmode.memory.sessions.records import (
     SessionFilter,
     SessionState,
@@ -96,7 +99,7 @@ class ModelReader:
             return list(self._read(state, said, earlier, judge)) if said else []
         except RefusedError as error:
             if len(said) == 1 and not earlier:
-                logger.warning("a turn was read by rule only: %s", error)
+                logger.warning("a turn was read by the tagger only: %s", error)
                 return []
         # An earlier session's summary may be the text that is refused.
         parts = [said] if earlier else [said[: len(said) // 2], said[len(said) // 2 :]]
@@ -110,6 +113,7 @@ class ModelReader:
             for key, spec in judge.fields.items()
             if not spec.internal
         )
+        said = [without_pasted_text(turn) for turn in said]
         turns = [{"speaker": turn.source, "text": turn.text[:_TURN_CHARS]} for turn in said]
         data = json.dumps({"earlier_sessions": earlier, "turns": turns}, ensure_ascii=False)
         reply = self._model.complete_json(_INSTRUCTIONS.format(keys=keys), data, _Reply)
@@ -137,11 +141,8 @@ def _claim(found: _Found, said: Sequence[Utterance], session: str, judge: Judge)
     stated = origin is not None and _supports(quote, key, value, judge)
     # A guess is dated at the start, so that whatever the user says in these turns overrides it.
     turn = origin if origin and stated else said[0]
-    if key == NOTE:  # on the rules' topic where they know one, so that either replaces the other
-        known = (
-            each for each in extract(quote, turn.at, None, {}, judge.fields) if each.key is None
-        )
-        topic = next((each.topic or own_topic(each.value) for each in known), topic)
+    if found.negated and key == "allergy" and not (stated and speaks_of(key, quote)):
+        return
     yield Fact(
         key=key,
         value=judge.fields.choice(key, value) or value,
@@ -154,6 +155,7 @@ def _claim(found: _Found, said: Sequence[Utterance], session: str, judge: Judge)
         negated=found.negated,
         session=session,
         event=turn.key,
+        produced_by="model",
     )
 
 
@@ -168,14 +170,22 @@ def _supports(quote: str, key: str, value: str, judge: Judge) -> bool:
 
 
 def _news(found: list[Fact], known: list[Fact], judge: Judge) -> list[Fact]:
-    """Less what was taken from the same turn already, by rule or in the step before."""
+    """Less what was taken from the same turn already, by the tagger or in the step before."""
 
     def origin(fact: Fact) -> tuple[str | None, ...]:
         value = judge.normal(fact) if judge.spec(fact.key).many else None
         return fact.session, fact.event, fact.key, fact.topic, value
 
+    def is_noted(fact: Fact) -> bool:
+        """The user's own words are kept where they already tell of the same subject."""
+        notes = (each for each in known if each.key == fact.key == NOTE and each.kind == "claim")
+        return any(
+            origin(note)[:2] == origin(fact)[:2] and is_about_subject(note, str(fact.value))
+            for note in notes
+        )
+
     taken = {origin(fact) for fact in known}
-    return [fact for fact in found if origin(fact) not in taken]
+    return [fact for fact in found if origin(fact) not in taken and not is_noted(fact)]
 
 
 def _holds(text: str, words: str) -> bool:

@@ -104,6 +104,10 @@ class Sync(About):
         return self.by_user if isinstance(self.by_user, bool) else key in self.by_user
 
 
+class Reextraction(Checked):
+    user: Id | None = None
+
+
 class ConflictFilter(Checked):
     user: Id | None = None
     subject: Id | None = None

@@ -149,6 +149,8 @@ def _last_words(
             with_news.clear()
         if not (spec.many or claim.negated):
             words = voices[voice] = {value: fact for value, fact in words.items() if fact.negated}
+            if not claim.inferred:  # or an earlier guess would return when this value goes
+                voices.pop((claim.source, True), None)
         sessions[voice, normal].add(claim.session)
         if (repeats := len(sessions[voice, normal]) - 1) and judge.rank(claim) == "user":
             claim = replace(claim, confidence=1 - (1 - claim.confidence) * _REPETITION**repeats)

@@ -72,6 +72,13 @@ class Fields:
     def items(self) -> ItemsView[str, FieldSpec]:
         return self._specs.items()
 
+    def is_described(self, key: str) -> bool:
+        """Whether the application added the field, or said how a built-in one is written."""
+        spec = self._declared.get(key)
+        return spec is not None and bool(
+            key not in load("fields") or spec.pattern or spec.choices or spec.cues
+        )
+
     def choice(self, key: str, value: str) -> str | None:
         """The choice that the value names, as it was declared."""
         return self._choices[key].get(_plain(value)) if key in self._choices else None

@@ -12,7 +12,8 @@ from pydantic import AfterValidator
 
 from contextmode.memory.language import secrets
 from contextmode.memory.language.patterns import narrow
-from contextmode.memory.language.secrets import NATIONAL_ID, PLACEHOLDER, SECRET, Span
+from contextmode.memory.language.secrets import NATIONAL_ID, PLACEHOLDER, SECRET
+from contextmode.memory.language.shapes import Place
 from contextmode.retrieval.terms import CJK
 
 Value = TypeVar("Value")
@@ -101,7 +102,7 @@ class Masker:
             return _replaced(text, [(span, SECRET) for span in self._own_spans(text)])
         return NATIONAL_ID if _is_national_id(key, text) else self.hide_text(text)
 
-    def _own_spans(self, text: str) -> list[Span]:
+    def _own_spans(self, text: str) -> list[Place]:
         """Of the user's patterns: a match's first group, or else all of it."""
         return [
             span
@@ -111,7 +112,7 @@ class Masker:
             if (span := found.span(1 if pattern.groups and found[1] else 0))[0] < span[1]
         ]
 
-    def _known_spans(self, text: str) -> Iterator[Span]:
+    def _known_spans(self, text: str) -> Iterator[Place]:
         if not self.hashes:
             return
         plain = _folded(text)
@@ -216,7 +217,7 @@ def _is_national_id(key: str, text: str) -> bool:
     return len(text) == 9 and bool(key and secrets.number_spans(f"{key}: {text}"))
 
 
-def _replaced(text: str, spans: list[tuple[Span, str]]) -> str:
+def _replaced(text: str, spans: list[tuple[Place, str]]) -> str:
     """Spans that overlap become one placeholder: that of the first, and of those the longest."""
     if not spans:
         return text

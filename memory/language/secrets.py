@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from contextmode.memory.language.labels import Said
 from contextmode.memory.language.patterns import Pattern, compiled, expand, load, narrow
-
-Span = tuple[int, int]
+from contextmode.memory.language.shapes import Place
 
 CARD, NATIONAL_ID, SECRET = "[card number]", "[national id]", "[secret]"
 PLACEHOLDER = re.compile("|".join(map(re.escape, (CARD, NATIONAL_ID, SECRET))))
@@ -22,11 +22,6 @@ _SENTENCE = re.compile(r"[^.!?。\n]+[.!?。]?")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|[-. ]")
 
 
-class Said(NamedTuple):
-    by_user: bool
-    text: str
-
-
 class _Question(NamedTuple):
     kind: str  # of its answer: code, password or word
     by_user: bool
@@ -36,7 +31,7 @@ class _Question(NamedTuple):
 
 def holds_secret(text: str) -> bool:
     """Whether the text may have a secret in it, masked or not."""
-    return bool(secret_spans(narrow(text)))
+    return PLACEHOLDER.search(text) is not None or reveals_secret(text)
 
 
 def reveals_secret(text: str) -> bool:
@@ -44,29 +39,27 @@ def reveals_secret(text: str) -> bool:
     return bool(_unmasked_spans(narrow(text)))
 
 
-def secret_spans(text: str) -> list[Span]:
-    """What no fact may be taken from. This and the other `_spans` functions take narrowed text."""
-    return _unmasked_spans(text) + _spans(PLACEHOLDER, text)
-
-
 def has_cue(text: str) -> bool:
     """A quick test that most turns fail, and every text with a shape, label or question passes."""
     return _cue().search(text.lower()) is not None
 
 
-def shape_spans(text: str) -> list[tuple[Span, str]]:
-    """Each with its placeholder. A number that is called an order's is not taken for a card."""
+def shape_spans(text: str) -> list[tuple[Place, str]]:
+    """Each with its placeholder. A number that is called an order's is not taken for a card.
+
+    This and the other `_spans` functions take narrowed text.
+    """
     numbers = [each for each in number_spans(text) if not _is_ordinary(text, each[0][0])]
     mistyped = [(span, CARD) for span in _spans(_pattern("named_card"), text)]
     return numbers + mistyped + [(span, SECRET) for span in _spans(_pattern("key"), text)]
 
 
-def number_spans(text: str) -> list[tuple[Span, str]]:
+def number_spans(text: str) -> list[tuple[Place, str]]:
     ids = [(span, NATIONAL_ID) for span in _spans(_pattern("national_id"), text)]
     return ids + [(span, CARD) for span in _card_spans(text)]
 
 
-def labelled_spans(text: str) -> list[Span]:
+def labelled_spans(text: str) -> list[Place]:
     found = (span for rule in _labelled() for span in _spans(rule, text))
     return [(start, start + len(text[start:end].rstrip(".:?*"))) for start, end in found]
 
@@ -77,6 +70,12 @@ def is_secret_under(key: str, value: str) -> bool:
         return False
     is_message = all(word.isalpha() for word in value.split()) and _pattern("state").match(value)
     return len(value.strip("* ")) > 2 and not (is_message or PLACEHOLDER.fullmatch(value))
+
+
+def may_be_secret(text: str, start: int, end: int) -> bool:
+    """For a finding of the tagger's: not "4-digit" or `sha256(`, and not called an order number."""
+    is_code = re.fullmatch(r"[!-~]*\d[!-~]*", text[start:end]) is not None
+    return not (_is_ordinary(text, start) or (is_code and not _pattern("value").match(text, start)))
 
 
 def is_ordinary_key(key: str) -> bool:
@@ -154,7 +153,7 @@ def _may_answer(text: str, start: int) -> bool:
     return bool(_pattern("lead").search(text, 0, start)) and not _is_ordinary(text, start)
 
 
-def _unmasked_spans(text: str) -> list[Span]:
+def _unmasked_spans(text: str) -> list[Place]:
     if not has_cue(text):
         return []
     shapes = [span for span, _ in number_spans(text) + shape_spans(text)]
@@ -166,7 +165,7 @@ def _is_ordinary(text: str, start: int) -> bool:
     return _pattern("ordinary").search(text, max(start - _LABEL_CHARS, 0), start) is not None
 
 
-def _spans(pattern: Pattern, text: str) -> list[Span]:
+def _spans(pattern: Pattern, text: str) -> list[Place]:
     """Of each match's marked values, or else of the whole match."""
     return [
         found.span(group)
@@ -176,7 +175,7 @@ def _spans(pattern: Pattern, text: str) -> list[Span]:
     ]
 
 
-def _card_spans(text: str) -> list[Span]:
+def _card_spans(text: str) -> list[Place]:
     """Other digits may come before or after, so every start and end of a group is tried."""
     spans, at = [], 0
     while found := _pattern("card").search(text, at):

@@ -12,8 +12,9 @@ from sqlalchemy import ColumnElement, Connection, String, bindparam, cast, or_, 
 
 from contextmode.memory import jobs
 from contextmode.memory.facts.claims import NOTE, remove_claims
+from contextmode.memory.language.labels import Said
 from contextmode.memory.language.masking import Masker, forms_of
-from contextmode.memory.language.secrets import PLACEHOLDER, QUESTION_REACH, Said
+from contextmode.memory.language.secrets import PLACEHOLDER, QUESTION_REACH
 from contextmode.memory.recall.entries import Entry, entry_row, outdate_caches
 from contextmode.memory.sessions.events import WORDED_FIELDS
 from contextmode.memory.sessions.messages import Message, body_tokens, content_text, sendable
@@ -120,9 +121,13 @@ def mask_stored(
 def masked_claim(masker: Masker, key: str, value: Any) -> Any:
     """The value of a claim that came from a turn, or None if the claim is to go.
 
-    A note keeps what else it says. A field's value with a secret in it was misread.
+    A note keeps what else it says. A field's value with a secret in it was misread, but a pet
+    called Kiwi takes away no allergy, and a maiden name no part of the user's own.
     """
     hidden = masker.hide(value, key)
+    is_words = isinstance(hidden, str) and not any(map(str.isdigit, str(value)))
+    if is_words and (key == "allergy" or (key == "name" and not PLACEHOLDER.fullmatch(hidden))):
+        return value
     says_more = key == NOTE and isinstance(hidden, str) and not PLACEHOLDER.fullmatch(hidden)
     return hidden if hidden == value or says_more else None
 

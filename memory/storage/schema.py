@@ -8,7 +8,7 @@ from sqlalchemy import Connection, inspect
 from contextmode.retrieval.errors import StoreError
 
 # The newest migration. Naming it here spares every start the import of Alembic.
-REVISION = "0003"
+REVISION = "0004"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 _ALEMBIC_LOCK = threading.Lock()  # Alembic keeps the running migration in module globals

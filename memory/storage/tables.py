@@ -89,7 +89,7 @@ class SessionRow(TenantRow, table=True):
     topic: int = 0  # the newest one's number
     numbered: int = 0  # events up to this position have their topics
     summarised: int = 0  # and up to this one, a place in the rolling summary
-    extracted: int = 0  # and up to these, their facts taken by rule and by the language model
+    extracted: int = 0  # and up to these, their facts taken by the tagger and by the language model
     read_by_model: int = 0
     task: str | None = None  # of the newest tool run that named one
     has_runs: bool = False
@@ -315,6 +315,7 @@ class ClaimRow(TenantRow, table=True):
     half_life_days: float | None
     session: str | None
     event: str | None
+    produced_by: str | None
     value: Any = Field(sa_type=_JsonText)
 
 

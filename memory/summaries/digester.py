@@ -59,7 +59,7 @@ class Digester:
             return time.time()
         idle_at = state.active_at + rules.idle_seconds
         if state.ended_at is not None or time.time() >= idle_at:
-            self.end(state)
+            self.end(state._replace(extracted=(self._state(state.id) or state).extracted))
             return None
         if rules.rolling:
             with self._database.reading() as connection:

@@ -1,21 +1,16 @@
-"""Extraction, credibility, updates and conflicts, with no language model."""
+"""Credibility, updates and conflicts, with no language model."""
 
-import unicodedata
 from statistics import mean
 
 from benchmarks import data
 from benchmarks.report import header, milliseconds, p50, row
 from contextmode import Policy
 
-KEYS = "name phone email address city order_id membership allergy contact_channel".split()
 CLAIMS = 100_000
 
 
 def run():
     header("Measure", "Result")
-    precision, recall, forbidden = _support(data.rows("facts/support"))
-    row("support: precision / recall", f"{precision:.3f} / {recall:.3f}")
-    row("support: cases with a forbidden value", forbidden)
     row(
         "claims-weather, every tenth resolved", _claims(data.rows("facts/claims-weather"), every=10)
     )
@@ -29,32 +24,6 @@ def run():
         "{:.3f} / {:.3f}".format(*_conflicts(data.rows("facts/conflicts"))),
     )
     row(f"facts.get with {CLAIMS:,} claims, against context()", _get_against_context())
-
-
-def _folded(pairs):
-    return {
-        (key, unicodedata.normalize("NFKC", value).casefold())
-        for key in KEYS
-        for value in pairs.get(key, ())
-    }
-
-
-def _support(cases):
-    right = found = expected = forbidden = 0
-    with data.engine_with() as engine:
-        for case in cases:
-            for number, messages in enumerate(case["sessions"]):
-                engine.session(f"{case['id']}/{number}", user=case["id"]).extend(messages)
-        engine.settle()
-        for case in cases:
-            current, wanted = _folded(engine.profile(case["id"]).values), _folded(case["expect"])
-            right, found, expected = (
-                right + len(current & wanted),
-                found + len(current),
-                expected + len(wanted),
-            )
-            forbidden += bool(current & _folded(case["forbid"]))
-    return right / found, right / expected, f"{forbidden} of {len(cases)}"
 
 
 def _claims(items, every):

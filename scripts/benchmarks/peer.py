@@ -4,7 +4,9 @@ import logging
 import os
 import warnings
 
-MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+# It is stored in bfloat16, which few CPUs compute quickly.
+_EMBEDDER = {"model": MODEL, "model_kwargs": {"model_kwargs": {"dtype": "float32"}}}
 
 
 class Mem0:
@@ -27,7 +29,7 @@ class Mem0:
         self._memory = Memory.from_config(
             {
                 "llm": {"provider": "openai", "config": unused},
-                "embedder": {"provider": "huggingface", "config": {"model": MODEL}},
+                "embedder": {"provider": "huggingface", "config": _EMBEDDER},
                 "vector_store": {"provider": "chroma", "config": {"path": f"{folder}/chroma"}},
                 "history_db_path": f"{folder}/history.db",
             }

@@ -15,13 +15,15 @@ from contextmode.memory.facts import claims as stored
 from contextmode.memory.facts import mirror
 from contextmode.memory.facts.claims import NOTE, Fact
 from contextmode.memory.facts.credibility import record_verdicts
-from contextmode.memory.facts.extractor import own_topic
+from contextmode.memory.facts.notes import own_topic
+from contextmode.memory.facts.reextraction import Reextracted
 from contextmode.memory.facts.requests import (
     About,
     ConflictFilter,
     FactKey,
     NewClaim,
     Pinning,
+    Reextraction,
     Resolution,
     Retraction,
     Sync,
@@ -197,6 +199,15 @@ class Facts:
             moment = mirror.check_order(record.connection, record.scope, asked)
             last_words = (fact for each in record.standings() for fact in each.latest)
             return record.add(*mirror.changes(asked, moment, last_words, record.judge))
+
+    def extract_again(self, *, user: str | None = None) -> Reextracted:
+        """Replace what was extracted from one user's turns, or everyone's, by a new reading.
+
+        All that a call, a person or the language model decided is kept.
+        """
+        done = self._store.reextractor.extract_again(self._tenant, Reextraction.of(user=user).user)
+        self._store.workers.wake()
+        return done
 
     def profile(self, *, at: When = None, **whose: Unpack[Whose]) -> Profile:
         """All that holds of a user or a subject, as of `at`."""

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from contextmode.context import Conflict, conflict_of
 from contextmode.memory.facts.claims import Fact, claims_mentioned, claims_of
-from contextmode.memory.facts.extractor import utterances
 from contextmode.memory.facts.standing import standings
+from contextmode.memory.facts.utterances import utterances
 from contextmode.memory.language.masking import Masker
 from contextmode.memory.recall.entries import find_scope
 from contextmode.memory.sessions.events import Event

@@ -10,7 +10,15 @@ from contextmode.engine import Engine
 from contextmode.facts import Profile
 from contextmode.memory.facts.claims import Fact
 from contextmode.memory.facts.credibility import SourceInfo
-from contextmode.memory.facts.requests import NewClaim, Pinning, Resolution, Retraction, Sync
+from contextmode.memory.facts.reextraction import Reextracted
+from contextmode.memory.facts.requests import (
+    NewClaim,
+    Pinning,
+    Reextraction,
+    Resolution,
+    Retraction,
+    Sync,
+)
 from contextmode.memory.language.fields import FieldSpec
 
 
@@ -87,6 +95,12 @@ def sync(engine: Engine, data: Sync) -> FactList:
     return FactList(engine.facts.sync(**data.model_dump(exclude={"subject"})))
 
 
+@post("/facts/extract-again", status_code=200, sync_to_thread=True, pool="long")
+def extract_again(engine: Engine, data: Reextraction) -> Reextracted:
+    """Replace what was extracted from one user's turns, or everyone's, by a new reading."""
+    return engine.facts.extract_again(user=data.user)
+
+
 @get("/users/{user:str}/profile", sync_to_thread=True)
 def profile(engine: Engine, user: str, at: str | None = None) -> Profile:
     """All that holds of a user."""
@@ -126,6 +140,7 @@ _HANDLERS = [
     pin,
     retract,
     sync,
+    extract_again,
     profile,
     conflicts,
     fields,

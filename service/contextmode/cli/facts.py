@@ -155,6 +155,19 @@ def sync(
     report(as_json, {"facts": changes}, _lines(changes))
 
 
+@facts.command()
+def extract_again(
+    user: Annotated[str | None, typer.Option(help="Whose turns; everyone's by default.")] = None,
+    data: Data = DEFAULT_DATA,
+    as_json: AsJson = False,
+) -> None:
+    """Read the stored turns anew. What a call or a person decided is kept."""
+    with _settled(data) as engine:
+        done = engine.facts.extract_again(user=user)
+    line = f"Profiles changed: {done.users}. Claims removed: {done.removed}, added: {done.added}."
+    report(as_json, done, [line])
+
+
 def profile(user: str, at: At = None, data: Data = DEFAULT_DATA, as_json: AsJson = False) -> None:
     """Print all that holds of a user."""
     with _settled(data) as engine:
@@ -216,6 +229,7 @@ def _lines(found: "Iterable[Fact]") -> Iterator[str]:
             fact.kind != "claim" and fact.kind,
             fact.inferred and "inferred",
             fact.pinned and "pinned",
+            fact.produced_by not in ("call", None) and f"by {fact.produced_by}",
         ]
         text = fact.key if fact.value is None else fact.text
         yield f"{fact.at.date()}  {text}  ({', '.join(str(mark) for mark in marks if mark)})"

@@ -122,6 +122,7 @@ class RemoteFacts(Remote):
     pin = like(Facts.pin, "POST", "/facts/pin")
     retract = like(Facts.retract, "POST", "/facts/retract")
     sync = like(Facts.sync, "POST", "/facts/sync", "facts")
+    extract_again = like(Facts.extract_again, "POST", "/facts/extract-again")
     profile = like(Facts.profile, "GET", "/facts/profile")
     conflicts = like(Facts.conflicts, "GET", "/conflicts", "conflicts")
 

@@ -8,6 +8,8 @@ import { address, go, link, refresh, sessionLink } from "../route.js";
 import { sessionList } from "./sessions.js";
 
 const NOTE = "note";
+const PRODUCERS = { call: "a call", tagger: "the tagger", head: "the encoder's head", pattern: "the field's pattern", model: "the language model" };
+const producer = (fact) => `by ${PRODUCERS[fact.produced_by] ?? "an earlier release"}`;
 
 export default async function user({ id }) {
   const [profile, { conflicts }, fields, sessions] = await Promise.all([
@@ -18,7 +20,7 @@ export default async function user({ id }) {
     ["Fact", (fact) => h("b", words(fact.key)), "tight"],
     ["Value", (fact) => [shown(fact), marks(fact, fields[fact.key], conflicts)], "wide"],
     ["Confidence", (fact) => meter(fact.confidence)],
-    ["Source", (fact) => fact.source ?? "resolution"],
+    ["Source", (fact) => [h("div", fact.source ?? "resolution"), h("small.muted", producer(fact))]],
     ["Said", (fact) => age(fact.at), "tight"],
     ["", (fact) => controls(id, fact, fields[fact.key]), "number"],
   ];
@@ -125,6 +127,7 @@ async function showHistory(user, key) {
       badge(fact.kind, { resolution: "good", retraction: "bad" }[fact.kind]),
       fact.inferred && badge("inferred", "warn"),
       fact.source && h("span", `from ${fact.source}`),
+      h("span", producer(fact)),
       fact.kind === "claim" && meter(fact.confidence),
       h("span.push", age(fact.at)),
     ),
