@@ -61,7 +61,10 @@ def _by_head(reading: Reading, is_lasting: Chances) -> Iterator[Statement]:
 
 def _by_tagger(reading: Reading, spans: list[Span]) -> Iterator[Statement]:
     told = [s for s in spans if s.stance in ("stated", "guessed") and s.confidence >= _TO_ADD]
-    told = [span for span in told if not reading.is_asked(span[:2])]
+    # "My kettle leaks" shows that they own one, but as a note it would say that it leaks for good.
+    told = [
+        span for span in told if reading.speaks_of(span.kind) and not reading.is_asked(span[:2])
+    ]
     for sentence in sentences(reading.text) if told else ():
         if own := [span for span in told if overlaps(span[:2], sentence)]:
             place = _telling_part(reading, sentence, own)
